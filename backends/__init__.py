@@ -1,0 +1,1 @@
+"""The count stores that ship with streamfim."""

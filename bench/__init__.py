@@ -1,0 +1,1 @@
+"""Benchmarks of streamfim beside its peers."""

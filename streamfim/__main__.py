@@ -1,0 +1,3 @@
+from streamfim.cli.main import main
+
+main()

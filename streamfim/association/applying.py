@@ -1,0 +1,192 @@
+"""Applying rules to baskets: recommendations and predictions, in the order of the input."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfim.association.classifier import precedence
+from streamfim.association.generation import RuleListing
+from streamfim.association.matching import ALWAYS, IF_ABSENT, Matcher, Matches, Places, shards
+from streamfim.config.job import Job
+from streamfim.errors import InputError
+from streamfim.items import census
+from streamfim.items.arrow import arrow_of, text_scalar
+from streamfim.items.bins import Binning, Bins
+from streamfim.items.sets import Sets, offsets_of
+from streamfim.items.spans import Spans
+from streamfim.jit.types import I64
+from streamfim.mining.sweep import Stored
+from streamfim.results.listing import Listing
+from streamfim.results.ordering import Order, sort_rows
+from streamfim.results.rows import Rows
+from streamfim.results.writers import braced, concatenated
+from streamfim.runtime.team import Team
+from streamfim.scheduler.read import Input, read_input
+from streamfim.scratch.spool import Spool
+from streamfim.sources.cells import KEY_GLUE
+from streamfim.sources.reading import Facts
+from streamfim.sources.source import Source
+
+USUAL_TOP = 5
+_BLOCK, _ROW, _PLACE, _ITEM = range(3, 7)
+
+
+@dataclass
+class _Applied(Listing):
+    """Rows are rules, with four more figures: the basket's block and row, the place, and the item."""
+
+    stored: Stored
+    first_rows: I64
+    key_type: pa.DataType | None
+
+    set_columns = RuleListing.set_columns
+    figure_columns = 7
+
+    def _baskets(self, rows: Rows) -> pa.Array:
+        """Keys of order lines, or else numbers from 1. The rows are all of one block."""
+        if self.key_type is None:
+            return arrow_of(self.first_rows[rows.figures[:, _BLOCK]] + rows.figures[:, _ROW] + 1)
+        if not rows.size:
+            return pa.nulls(0, self.key_type)
+        *_, text, offsets = self.stored.baskets.read(self.stored.baskets.directory[rows.figures[0, _BLOCK]])
+        keys = Spans.packed(text, offsets).to_arrow(self.key_type, rows.figures[:, _ROW].astype(np.uint32))
+        return pc.replace_substring(keys, KEY_GLUE, " | ") if self.key_type == pa.string() else keys
+
+    def _rules(self, rows: Rows) -> tuple[pa.Array, pa.Array]:
+        """As text, and the antecedents as lists."""
+        antecedents, consequents = (self.catalog.named(rows.side(side)) for side in (0, 1))
+        return concatenated(braced(antecedents), " => ", braced(consequents)), antecedents
+
+    def _items(self, rows: Rows) -> pa.Array:
+        return self.catalog.names.take(arrow_of(rows.figures[:, _ITEM]))
+
+
+class Recommendations(_Applied):
+    def columns(self, rows: Rows) -> dict[str, pa.Array]:
+        (count, left, right), (rule, antecedent) = rows.figures[:, :3].T, self._rules(rows)
+        return {
+            "basket": self._baskets(rows),
+            "rank": arrow_of(rows.figures[:, _PLACE] + 1),
+            "item": self._items(rows),
+            "score": arrow_of(count / left),
+            "lift": arrow_of(count / left * self.catalog.baskets / right),
+            "rule": rule,
+            "antecedent": antecedent,
+        }
+
+
+class Predictions(_Applied):
+    def columns(self, rows: Rows) -> dict[str, pa.Array]:
+        """A row that no rule matches has no count."""
+        (count, left), (rule, antecedent) = rows.figures[:, :2].T, self._rules(rows)
+        has_rule, default = arrow_of(count > 0), text_scalar(self.about["default_class"])
+        items = self._items(rows) if len(self.catalog) else pa.nulls(rows.size, pa.string())
+        labels = pc.utf8_slice_codeunits(pc.if_else(has_rule, items, default), len(self.about["class_tag"]))
+        return ({} if self.key_type is None else {"basket": self._baskets(rows)}) | {
+            "prediction": labels,
+            "confidence": pc.if_else(
+                has_rule, arrow_of(count / np.maximum(1, left)), pa.nulls(rows.size, pa.float64())
+            ),
+            "rule": pc.if_else(has_rule, rule, text_scalar("default class")),
+            "antecedent": antecedent,
+        }
+
+
+def recommend(team: Team, job: Job, rules: RuleListing, origin: Source) -> tuple[Listing, Input]:
+    def strength(rows: Rows) -> list[Any]:
+        measures = rules.measures(rows.figures)
+        return [measures.confidence, measures.lift, measures.count, -rows.lengths]
+
+    job = _as_mined(job, rules.about)
+    read, top = read_input(team, job, origin), max(1, min(job.top or USUAL_TOP, len(rules.catalog)))
+    about = {"content": "recommendations", "baskets": read.baskets}
+    return _apply(Recommendations, about, read, read.spooled.editions, rules, Order(strength), top), read
+
+
+def predict(team: Team, job: Job, model: RuleListing, origin: Source) -> tuple[Listing, Input]:
+    about, job = model.about, _as_mined(job, model.about)
+    is_same_layout = about["layout"] != "long" and not job.is_long
+    job = dataclasses.replace(
+        job,
+        layout=job.layout or (about["layout"] if is_same_layout and about["layout"] != "baskets" else None),
+        no_header=job.no_header or (about["no_header"] and not job.header),
+        header=job.header or (about["header"] and not job.no_header and not about["no_header"]),
+        missing=job.missing or tuple(about["missing"]),
+    )
+    if not is_same_layout and not job.basket_column:
+        job = dataclasses.replace(job, basket_column=tuple(about["basket_column"]), item_column=about["item_column"])
+    read = read_input(team, job, origin, Facts(columns=about["columns"], class_column=about["class_column"]))
+    binning = Binning([Bins(column, edges) for column, edges in about["bins"].items()])
+    editions = census.rename_all(team.site, read.spooled.editions, binning)
+    told = {"content": "predictions", "baskets": read.baskets} | {
+        name: about[name] for name in ("default_class", "class_tag")
+    }
+    return _apply(Predictions, told, read, editions, model, precedence(model), 1), read
+
+
+def _as_mined(job: Job, about: dict[str, Any]) -> Job:
+    if about.get("item_map") and not job.item_map and job.command == "predict":
+        raise InputError("The model was trained with --item-map. Give the same map here.")
+    return dataclasses.replace(job, fold_case=job.fold_case or about.get("fold_case", False))
+
+
+def _apply(
+    kind: type[_Applied],
+    about: dict[str, Any],
+    read: Input,
+    editions: Spool,
+    rules: RuleListing,
+    order: Order,
+    top: int,
+) -> Listing:
+    site, catalog, is_prediction = rules.site, rules.catalog, kind is Predictions
+    with site.recording("match rules", candidates=rules.size):
+        stored = Stored(read.spooled.baskets, census.label_editions(site, editions, catalog.keys.cast(pa.string())))
+        places, matched = Places(site, stored, catalog, top), site.spool()
+        for shard, has_more in shards(site, sort_rows(rules, order)):
+            matcher = Matcher(site, shard, ALWAYS if is_prediction else IF_ABSENT)
+            places.sweep(matcher, lambda found, matcher=matcher: _store(matched, matcher, found), has_more)
+            del matcher
+        sizes = [len(lengths) for _, lengths, *_ in stored.baskets]
+        size = read.baskets if is_prediction else sum(len(figures) for *_, figures in matched)
+
+    def parts() -> Iterator[Iterator[Rows]]:
+        found = itertools.groupby(matched.directory, lambda entry: entry[0])
+        entries = {int(block): list(rows) for block, rows in found}
+        for block, baskets in enumerate(sizes):
+            yield _in_order(matched, entries.get(block, []), block, baskets if is_prediction else 0)
+
+    key_type = (read.facts.key_type or pa.string()) if read.facts.layout == "long" else None
+    return kind(site, catalog, parts, size, about, stored, offsets_of(np.array(sizes)), key_type)
+
+
+def _store(matched: Spool, matcher: Matcher, found: Matches) -> None:
+    rules = matcher.rules.take(matcher.rule_of[found.offers])
+    where = [np.full(rules.size, found.block), found.start + found.rows, found.places, matcher.items[found.offers]]
+    Rows(rules.sets, np.column_stack([rules.figures[:, :3], *where])).store(matched, (found.block, found.start))
+
+
+def _in_order(matched: Spool, entries: list[I64], block: int, fill_to: int) -> Iterator[Rows]:
+    """Joins what the shards found. Up to row `fill_to`, a basket that got nothing gets an empty rule."""
+    done = 0
+    for _, same_rows in itertools.groupby(entries, lambda entry: entry[1]):
+        rows = Rows.joined([Rows.of_block(matched.read(entry)) for entry in same_rows])
+        if fill_to:
+            stop = int(rows.figures[:, _ROW].max()) + 1
+            rows = Rows.joined([rows, _defaults(block, np.setdiff1d(np.arange(done, stop), rows.figures[:, _ROW]))])
+            done = stop
+        yield rows.take(rows.figures[:, _ROW].argsort(kind="stable"))
+    if done < fill_to:
+        yield _defaults(block, np.arange(done, fill_to))
+
+
+def _defaults(block: int, rows: I64) -> Rows:
+    figures = np.zeros((len(rows), _Applied.figure_columns), np.int64)
+    figures[:, _BLOCK], figures[:, _ROW] = block, rows
+    return Rows(Sets(np.empty(0, np.uint32), np.zeros(2 * len(rows) + 1, np.int64)), figures)

@@ -1,0 +1,162 @@
+"""The commands. Their options come from the one definition of a job."""
+
+import atexit
+import contextlib
+import gc
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+import streamfim
+from streamfim import jobs
+from streamfim.cli.terminal import Terminal
+from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, Job, Option, flag_of, help_of, options_of
+from streamfim.config.values import Flag
+from streamfim.errors import InputError, StreamfimError
+from streamfim.memory.process import keep_lean
+
+INTERRUPTED = 130
+
+
+class _SectionedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for section, title in SECTIONS.items():
+            options = [one for one in self.params if one.name in OPTIONS and OPTIONS[one.name].section == section]
+            if records := [record for option in options if (record := option.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records, col_max=28)
+
+
+def _options(options: dict[str, Option]) -> list[click.Parameter]:
+    """Values stay text here, for `Job.of` to convert as it does for every interface."""
+    return [
+        click.Option(
+            [flag_of(name), *(["-o"] if name == "output" else [])],
+            is_flag=isinstance(option.value, Flag) or None,
+            default=None,
+            multiple=option.repeats,
+            metavar=None if isinstance(option.value, Flag) else option.value.metavar,
+            help=help_of(name),
+        )
+        for name, option in options.items()
+        if not option.is_argument
+    ]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(streamfim.__version__, prog_name="streamfim")
+def cli() -> None:
+    """Exact frequent itemsets and association rules from files larger than memory.
+
+    INPUT is a file, a folder, a glob, or - for standard input.
+    """
+
+
+def _add_command(command: str) -> None:
+    options = options_of(command)
+    saved = [click.Argument([name]) for name in ("rules", "model") if name in options]
+    parameters = [*saved, click.Argument(["input"], nargs=-1, metavar="INPUT..."), *_options(options)]
+    callback = lambda **given: _execute(command, given)  # noqa: E731
+    cli.add_command(_SectionedCommand(command, params=parameters, callback=callback, help=COMMANDS[command]))
+
+
+for _command in COMMANDS:
+    _add_command(_command)
+
+
+@cli.command(cls=_SectionedCommand, params=_options(OPTIONS))
+@click.argument("job")
+def run(job: str, **overrides: Any) -> None:
+    """Run the job that a YAML file describes. Options override it."""
+    from streamfim.config.yaml_job import read_job
+
+    _execute(*read_job(job, overrides))
+
+
+@cli.command(params=_options({name: option for name, option in OPTIONS.items() if option.section == "input"}))
+@click.argument("input", nargs=-1, metavar="INPUT...")
+@click.option("--command", type=click.Choice(["mine", "rules"]), default="rules", help="The job's command.")
+def init(command: str, **given: Any) -> None:
+    """Print a commented YAML job for this input."""
+    from streamfim.cli.init import job_for
+
+    click.echo(job_for(command, {name: value for name, value in given.items() if value}), nl=False)
+
+
+@cli.command()
+@click.argument("report")
+@click.option("-o", "--output", metavar="PAGE.html", help="Default: the report's name, ending in .html.")
+def report(report: str, output: str | None) -> None:
+    """Draw a run's JSON report as one HTML page."""
+    from streamfim.report.page import redraw
+
+    redraw(report, output or str(Path(report).with_suffix(".html")))
+
+
+@cli.command()
+def schema() -> None:
+    """Print the JSON Schema of YAML jobs, for editors."""
+    from streamfim.config.documents import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=1))
+
+
+def _execute(command: str, given: dict[str, Any]) -> None:
+    given = {name: value for name, value in given.items() if value is not None and value != ()}
+    if command == "train" and "output" not in given:
+        raise InputError("train needs a file for the model: -o MODEL.parquet.")
+    if command != "plan" and not sys.stdout.isatty():
+        given.setdefault("output", "-")
+    job = Job.of(command, given)
+    with Terminal(job.quiet) as terminal:
+        result = jobs.execute(job, jobs.Extras(progress=terminal.progress, owns_process=True))
+    if command == "plan":
+        click.echo(repr(result))
+        return
+    with result:
+        if not (job.output or job.format):
+            terminal.show_table(result)
+        terminal.say(result.summary)
+
+
+def main() -> NoReturn:
+    keep_lean()
+    # Collections during the imports take a tenth of a short run, and find nothing.
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status, message = 0, ""
+    try:
+        with cli.make_context("streamfim", sys.argv[1:]) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit as end:
+        status = end.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        status = error.exit_code
+        error.show()
+    except click.ClickException as error:
+        status, message = error.exit_code, error.format_message()
+    except StreamfimError as error:
+        status, message = error.exit_status, str(error)
+    except KeyboardInterrupt:
+        status, message = INTERRUPTED, "interrupted."
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, MemoryError) as error:
+        status, message = 1, str(error) or "the machine is out of memory. Lower --memory."
+    _leave(status, message)
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    """Without waiting for threads, one of which may be blocked on a pipe."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if message:
+        click.echo(f"streamfim: {message}", err=True)
+    atexit._run_exitfuncs()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""The one definition of a job, and its YAML form."""

@@ -1,0 +1,1 @@
+"""Item names, their numbers and their counts."""

@@ -1,0 +1,175 @@
+"""Names as ranges of a byte buffer: the form in which every reader hands them over."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamfim.items.arrow import arrow_of, is_null, view
+from streamfim.items.sets import offsets_of
+from streamfim.jit.intrinsics import load_word, shift_right, store_word
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import I64, U8, U32
+
+MIXER = -0x61C8_8646_80B5_83EB
+"""2^64 divided by the golden ratio."""
+
+
+class Spans(NamedTuple):
+    """Name i is `data[starts[i] : ends[i]]`: UTF-8, or an integer's eight bytes. An empty one is missing."""
+
+    data: U8
+    starts: U32
+    ends: U32
+
+    @classmethod
+    def packed(cls, data: U8, offsets: NDArray[Any]) -> "Spans":
+        offsets = offsets.astype(np.uint32, copy=False)
+        return cls(data, offsets[:-1], offsets[1:])
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str]) -> "Spans":
+        encoded = [text.encode() for text in texts]
+        lengths = np.array(list(map(len, encoded)), np.int64)
+        return cls.packed(np.frombuffer(bytearray().join(encoded), np.uint8), offsets_of(lengths))
+
+    @classmethod
+    def of_integers(cls, values: NDArray[Any]) -> "Spans":
+        data = np.ascontiguousarray(values, np.int64).view(np.uint8)
+        return cls.packed(data, np.arange(0, len(data) + 1, 8, dtype=np.uint32))
+
+    @classmethod
+    def of_arrow(cls, array: pa.Array) -> "Spans":
+        """From integers, strings or a dictionary of either."""
+        if pa.types.is_dictionary(array.type) and len(array.dictionary):
+            spans = cls.of_arrow(array.dictionary).take(view(array.indices), mode="clip")
+        elif pa.types.is_integer(array.type):
+            spans = cls.of_integers(view(array))
+        else:
+            array = array if array.type == pa.string() else array.cast(pa.string())
+            _, offsets, data = array.buffers()
+            starts = view(pa.Array.from_buffers(pa.uint32(), len(array) + 1, [None, offsets], 0, array.offset))
+            spans = cls.packed(view(pa.Array.from_buffers(pa.uint8(), data.size, [None, data])), starts)
+        return spans.blanked(is_null(array)) if array.null_count else spans
+
+    @property
+    def size(self) -> int:
+        return len(self.starts)
+
+    @property
+    def lengths(self) -> U32:
+        return self.ends - self.starts
+
+    def slice(self, start: int, stop: int) -> "Spans":
+        return Spans(self.data, self.starts[start:stop], self.ends[start:stop])
+
+    def take(self, indices: NDArray[Any], mode: Any = "raise") -> "Spans":
+        return Spans(self.data, self.starts.take(indices, mode=mode), self.ends.take(indices, mode=mode))
+
+    def blanked(self, blank: NDArray[np.bool_]) -> "Spans":
+        return Spans(self.data, self.starts, np.where(blank, self.starts, self.ends))
+
+    def text(self, index: int) -> str:
+        return self.data[self.starts[index] : self.ends[index]].tobytes().decode(errors="replace")
+
+    def gather(self, indices: U32 | None = None) -> tuple[U8, U32]:
+        """The bytes of these names, or of all, side by side, and their offsets."""
+        indices = np.arange(self.size, dtype=np.uint32) if indices is None else indices
+        offsets = np.empty(len(indices) + 1, np.uint32)
+        data = np.empty(_measure(self, indices, offsets) + 8, np.uint8)
+        _gather(self, indices, offsets, data)
+        return data[:-8], offsets
+
+    def to_arrow(self, kind: pa.DataType, indices: U32 | None = None) -> pa.Array:
+        data, offsets = self.gather(indices)
+        if pa.types.is_integer(kind):
+            return arrow_of(data.view(np.int64)).cast(kind, safe=False)
+        return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+class Tokens(NamedTuple):
+    """Row i holds the names from `offsets[i]` up to `offsets[i + 1]`."""
+
+    names: Spans
+    offsets: I64
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    def slice(self, start: int, stop: int) -> "Tokens":
+        offsets = self.offsets[start : stop + 1]
+        return Tokens(self.names.slice(offsets[0], offsets[-1]), offsets - offsets[0])
+
+    def row(self, index: int) -> list[str]:
+        return [self.names.text(cell) for cell in range(self.offsets[index], self.offsets[index + 1])]
+
+
+@helper
+def word_at(data: U8, position: int, end: int) -> int:
+    """Up to eight bytes of `data[position:end]`, padded with zeros."""
+    length = min(end - position, 8)
+    if position + 8 <= len(data):
+        # Two shifts, because one by 64 is undefined.
+        return load_word(data, position) & ~((-1 << 4 * length) << 4 * length)
+    word = 0
+    for index in range(length):
+        word |= np.int64(data[position + index]) << 8 * index
+    return word
+
+
+@helper
+def name_key(data: U8, start: int, end: int) -> int:
+    """A name of up to eight bytes is its own key. A longer one is hashed."""
+    key = word_at(data, start, end)
+    while end - start > 8:
+        start += 8
+        key *= MIXER
+        key = (key ^ shift_right(key, 29)) + word_at(data, start, end)
+    return key
+
+
+@helper
+def same_bytes(left: U8, start: int, end: int, right: U8, right_start: int) -> bool:
+    shift = right_start - start
+    difference = 0
+    while start < end:
+        difference |= word_at(left, start, end) ^ word_at(right, start + shift, end + shift)
+        start += 8
+    return difference == 0
+
+
+@helper
+def bounds(names: Spans, index: int) -> tuple[int, int]:
+    return np.int64(names.starts[np.uint64(index)]), np.int64(names.ends[np.uint64(index)])
+
+
+@helper
+def copy_name(names: Spans, index: int, target: U8, position: int) -> int:
+    """Returns where the copy ends. Up to eight more bytes are overwritten."""
+    start, end = bounds(names, index)
+    store_word(target, position, word_at(names.data, start, end))
+    done = 8
+    while start + done < end:
+        store_word(target, position + done, word_at(names.data, start + done, end))
+        done += 8
+    return position + end - start
+
+
+@kernel
+def _measure(names: Spans, indices: U32, offsets: U32) -> int:
+    total = 0
+    for position in range(len(indices)):
+        offsets[position] = total
+        start, end = bounds(names, indices[position])
+        total += end - start
+    offsets[len(indices)] = total
+    return total
+
+
+@kernel
+def _gather(names: Spans, indices: U32, offsets: U32, data: U8) -> None:
+    for position in range(len(indices)):
+        copy_name(names, indices[position], data, np.int64(offsets[position]))

@@ -1,0 +1,134 @@
+"""One thread's numbering and counting of items during the read.
+
+Threads share nothing here. A vocabulary that outgrows its memory is written out and begun anew; each such
+stretch is an *edition*, and a spooled block of baskets says which edition its numbers belong to.
+"""
+
+from collections.abc import Iterator
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+
+from streamfim.errors import LimitError
+from streamfim.items.cleaning import Cleaner
+from streamfim.items.names import Names
+from streamfim.items.sets import Sets, members, ranges_within
+from streamfim.items.spans import Spans, Tokens
+from streamfim.jit.kernel import kernel
+from streamfim.jit.types import I64, U32, I64Matrix
+from streamfim.memory.ledger import ITEM_TABLE
+from streamfim.runtime.site import Site
+from streamfim.scratch.spool import Spool
+
+LONGEST_NAME = 65_535
+_NO_ITEM = 0
+_NAMES_AT_ONCE = 1 << 15
+
+
+class Vocabulary:
+    def __init__(self, site: Site, cleaner: Cleaner, editions: Spool, numbers: Iterator[int]) -> None:
+        self._ledger = site.ledger
+        self._most_bytes = site.share(0.2)
+        self._cleaner = cleaner
+        self._editions = editions
+        self._edition_numbers = numbers
+        self._names = Names(site.ledger)
+        self._tally = np.zeros((0, 2), np.int64)
+        self._items = np.zeros(0, np.uint32)
+        self._hashes = np.zeros(0, np.uint32)
+        self._begin()
+
+    def number(self, tokens: Tokens, kind: pa.DataType, keep_empty: bool) -> tuple[Sets, int]:
+        """The rows as sets of item numbers, counted; and how many of the tokens were missing."""
+        numbers = self._names.try_add(tokens.names, self._most_bytes)
+        if numbers is None:
+            self.close()
+            self._begin()
+            numbers = self._names.add(tokens.names)
+        self._clean_new_names(kind)
+        if self._has_aliases:
+            numbers = self._items.take(numbers)
+        offsets = np.zeros(tokens.size + 1, np.int64)
+        missing = len(numbers) - np.count_nonzero(numbers)
+        kept = _count_once(Sets(numbers, tokens.offsets), self._tally, self._baskets, keep_empty, offsets)
+        self._baskets += tokens.size
+        return Sets(numbers[: offsets[kept]], offsets[: kept + 1]), int(missing)
+
+    def hashes(self) -> U32:
+        """Each item's MurmurHash3, which unlike its number is the same on every thread and machine."""
+        fresh = name_hashes(self._names.spans.slice(len(self._hashes), len(self._names)))
+        self._hashes = np.concatenate([self._hashes, fresh]) if len(fresh) else self._hashes
+        return self._hashes
+
+    def close(self) -> None:
+        """Write the edition out: its names in the order of their numbers, and their counts."""
+        names = self._names.spans.slice(0, len(self._tally))
+        offsets = np.append(names.starts, names.ends[-1:]).astype(np.int64)
+        for start, stop in ranges_within(offsets + 32 * np.arange(len(offsets)), 32 * _NAMES_AT_ONCE):
+            text = names.data[offsets[start] : offsets[stop]]
+            lengths, counts = np.diff(offsets[start : stop + 1]), self._tally[start:stop, 0].copy()
+            self._editions.put((self.edition, start), counts, text, lengths)
+
+    def _begin(self) -> None:
+        self.edition = next(self._edition_numbers)
+        self._names.clear()
+        self._names.add(Spans.of_texts([""]))
+        self._tally[:] = 0
+        self._hashes = self._hashes[:0]
+        self._cleaned, self._baskets, self._has_aliases = 1, 1, False
+
+    def _clean_new_names(self, kind: pa.DataType) -> None:
+        stop = len(self._names)
+        self._make_room()
+        for start in range(self._cleaned, stop, _NAMES_AT_ONCE):
+            fresh = self._names.spans.slice(start, min(stop, start + _NAMES_AT_ONCE))
+            check_lengths(fresh)
+            cleaned = self._cleaner.clean(fresh, kind)
+            self._has_aliases |= cleaned is not None
+            own = np.arange(start, start + fresh.size)
+            self._items[own] = own if cleaned is None else self._names.add(cleaned)
+        self._cleaned = stop
+        self._make_room()
+
+    def _make_room(self) -> None:
+        known, capacity = len(self._items), self._names.capacity
+        if known < capacity:
+            tally = self._ledger.zeros(ITEM_TABLE, (capacity, 2), np.int64)
+            items = self._ledger.zeros(ITEM_TABLE, capacity, np.uint32)
+            tally[:known], items[:known] = self._tally, self._items
+            self._tally, self._items = tally, items
+
+
+def check_lengths(names: Spans) -> None:
+    if names.size and names.lengths.max() > LONGEST_NAME:
+        beginning = names.text(int(names.lengths.argmax()))[:30]
+        raise LimitError(
+            f"The value that starts {beginning!r} is longer than the limit of {LONGEST_NAME:,} bytes. "
+            "Check --separator, or leave its column out with --ignore-column."
+        )
+
+
+def name_hashes(names: Spans) -> U32:
+    pieces = map(names.data.data.__getitem__, map(slice, names.starts.tolist(), names.ends.tolist()))
+    return np.fromiter(map(mmh3.mmh3_32_uintdigest, pieces), np.uint32, names.size)
+
+
+@kernel
+def _count_once(rows: Sets, tally: I64Matrix, first_basket: int, keep_empty: bool, offsets: I64) -> int:
+    """Drops repeats and missing items in place, and returns the number of baskets.
+
+    `tally[item]` is its count and the last basket that held it.
+    """
+    size = baskets = 0
+    for row in range(len(rows.offsets) - 1):
+        for item in members(rows, row):
+            is_new = (tally[item, 1] != first_basket + row) & (item != _NO_ITEM)
+            tally[item, 0] += is_new
+            tally[item, 1] = first_basket + row
+            rows.items[np.uint64(size)] = item
+            size += is_new
+        if keep_empty or size > offsets[baskets]:
+            baskets += 1
+            offsets[baskets] = size
+    return baskets

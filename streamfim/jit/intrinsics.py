@@ -1,0 +1,109 @@
+"""Single machine operations that numba does not offer. LLVM picks the instruction for each processor.
+
+Bit words and hashes are int64 throughout, because numba turns a mix of uint64 and int64 into a float.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Where element `arguments[1]` of the array `arguments[0]` lies."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+@intrinsic
+def popcount(typing_context: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The position of the lowest set bit, or 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def shift_right(typing_context: Any, word: Any, distance: Any) -> Any:
+    """A right shift that fills with zeros."""
+    signature = types.int64(types.int64, types.int64)
+    return signature, lambda context, builder, signature, arguments: builder.lshr(*arguments)
+
+
+@intrinsic
+def part(typing_context: Any, array: Any, start: Any, count: Any) -> Any:
+    """`array[start : start + count]` without the clamping, which costs more than a short loop over it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.data = _address(context, builder, signature, arguments)
+        view.shape = cgutils.pack_array(builder, [arguments[2]])
+        view.nitems = arguments[2]
+        return view._getvalue()
+
+    return array(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def load_word(typing_context: Any, data: Any, position: Any) -> Any:
+    """The eight bytes from `data[position]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), typ=_WORD, align=1)
+
+    return types.int64(data, types.int64), generate
+
+
+@intrinsic
+def store_word(typing_context: Any, data: Any, position: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), _WORD.as_pointer())
+        builder.store(arguments[2], address, align=1)
+
+    return types.none(data, types.int64, types.int64), generate
+
+
+@intrinsic
+def bytes_equal(typing_context: Any, data: Any, position: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes from `data[position]` on, set where it equals `byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = ir.VectorType(_BYTE, 64)
+        loaded = builder.load(_address(context, builder, signature, arguments), typ=block, align=1)
+        first = builder.insert_element(ir.Constant(block, None), builder.trunc(arguments[2], _BYTE), _HALF(0))
+        repeated = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_HALF, 64), None))
+        return builder.bitcast(builder.icmp_unsigned("==", loaded, repeated), _WORD)
+
+    return types.int64(data, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. An index out of range is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE.as_pointer())
+        prototype = ir.FunctionType(ir.VoidType(), [address.type, _HALF, _HALF, _HALF])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, _HALF(0), _HALF(3), _HALF(1)])
+
+    return types.none(array, types.int64), generate
+
+
+@intrinsic
+def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.atomic_rmw("add", _address(context, builder, signature, arguments), arguments[2], "monotonic")
+
+    return types.none(array, types.int64, array.dtype), generate

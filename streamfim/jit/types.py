@@ -1,0 +1,18 @@
+"""Array annotations, from which each kernel's one signature is read. All are C-contiguous."""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+U8 = NDArray[np.uint8]
+U16 = NDArray[np.uint16]
+U32 = NDArray[np.uint32]
+I64 = NDArray[np.int64]
+F64 = NDArray[np.float64]
+U32Matrix = Annotated[U32, 2]
+I64Matrix = Annotated[I64, 2]
+
+NONE = 0xFFFF_FFFF
+"""In an array of item numbers: no item."""

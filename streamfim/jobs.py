@@ -1,0 +1,105 @@
+"""Starting a job. What can be refused at once is refused here, before numba and Arrow are loaded."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from streamfim.config.job import Job
+from streamfim.errors import InputError
+from streamfim.jit.cache import compile_in_child
+from streamfim.memory.budget import Budget
+from streamfim.memory.process import resident_bytes
+from streamfim.results.destination import STANDARD_OUTPUT, check_writable, format_of
+from streamfim.sources import files
+
+REPORT_FORMATS = ("json", "html")
+forced_working_bytes: int | None = None
+"""For tests: passes size themselves as if this were all their memory, so that tiny inputs spill."""
+
+
+@dataclass
+class Extras:
+    """What a job takes besides its options."""
+
+    source: Any = None
+    """A Python object, in place of input files."""
+    basis: Any = None
+    """A result, in place of a file of itemsets or rules, or a model."""
+    client: Any = None
+    progress: Callable[[Any], Any] | None = None
+    owns_process: bool = False
+    """Whether the budget covers the whole process, or only what the job adds to it."""
+
+
+def execute(job: Job, extras: Extras) -> Any:
+    has_baskets = not (job.command == "rules" and (job.itemsets or extras.basis is not None))
+    inputs = files.expand(job.input) if has_baskets and extras.source is None else []
+    _check(job, extras, inputs)
+    budget, outside = prepare(job, extras.owns_process)
+    from streamfim import commands
+
+    return commands.execute(job, extras, inputs, budget.after(resident_bytes() - outside), outside)
+
+
+def load(job: Job, path: str) -> Any:
+    files.stamp(path)
+    budget, outside = prepare(dataclasses.replace(job, command="rules"), owns_process=False)
+    from streamfim import commands
+
+    return commands.load(job, path, budget, outside)
+
+
+def prepare(job: Job, owns_process: bool) -> tuple[Budget, int]:
+    """The budget, and the resident bytes that lie outside it."""
+    outside = 0 if owns_process else resident_bytes()
+    budget = Budget.divide(job.memory, job.threads, forced_working_bytes)
+    if not budget.is_roomy:
+        compile_in_child(kernel_modules(job, is_call=not owns_process))
+    return budget, outside
+
+
+def kernel_modules(job: Job, is_call: bool) -> list[str]:
+    """The modules whose kernels the job may come to need. A caller may go on to show or sort the result."""
+    searches = job.command not in ("recommend", "predict")
+    uses_rules = job.command not in ("mine", "plan")
+    wanted = {
+        "items.spans items.names items.vocabulary scratch.records mining.sweep results.rows": True,
+        "sources.tokenise": True,
+        "sources.cells": job.layout
+        or job.is_long
+        or job.ignore_column
+        or job.class_column
+        or job.item_map
+        or not searches,
+        "sources.grouping": job.is_long or job.command == "predict",
+        "mining.search mining.findings mining.dense mining.counting mining.projection results.expand": searches,
+        "mining.pairs backends.triangular backends.triples backends.buckets": searches,
+        "mining.candidates": job.algorithm != "auto",
+        "results.ordering": is_call or uses_rules or job.sort or job.top or job.report or not job.output,
+        "association.subsets association.consequents association.redundancy association.measures": uses_rules,
+        "association.matching": job.command in ("train", "recommend", "predict"),
+    }
+    return [f"streamfim.{module}" for modules, is_wanted in wanted.items() if is_wanted for module in modules.split()]
+
+
+def _check(job: Job, extras: Extras, inputs: list[str]) -> None:
+    read = [*inputs, *filter(None, (job.itemsets, job.rules, job.model, job.item_map))]
+    stamps = [files.stamp(file) for file in read]
+    if job.command in ("recommend", "predict") and not (job.rules or job.model or extras.basis is not None):
+        raise InputError(f"{job.command} needs a file of rules or a model.")
+    if job.output or job.format:
+        form = format_of(job.output or STANDARD_OUTPUT, job.format)
+        check_writable(job.output or STANDARD_OUTPUT, read)
+        if form == "txt" and job.command in ("recommend", "predict"):
+            raise InputError(f"{job.command} writes Parquet, CSV or JSON Lines, not FIMI text.")
+    if job.report:
+        format_of(job.report, None, REPORT_FORMATS)
+        check_writable(job.report, [*read, *filter(None, [job.output])])
+    for is_refused, what in (
+        (job.itemsets or extras.basis is not None, "--itemsets: rules from saved itemsets are made on one machine"),
+        (not inputs or not all(stamps), "standard input, a pipe or a Python object: every worker must open the files"),
+        (job.resume, "--resume: the scratch files are spread over workers that may have changed"),
+    ):
+        if job.cluster and is_refused:
+            raise InputError(f"--cluster cannot be combined with {what}.")

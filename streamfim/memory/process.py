@@ -1,0 +1,58 @@
+"""This process's memory, as the operating system sees it."""
+
+import contextlib
+import ctypes
+import os
+import re
+import sys
+from pathlib import Path
+
+import psutil
+
+_LIBC = ctypes.CDLL(None)
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def high_water_bytes() -> int:
+    """The peak so far, where the system tells it. `ru_maxrss` will not do: children inherit it."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) << 10
+    return 0
+
+
+def memory_limit() -> int:
+    """The machine's memory, or the container's if that is less."""
+    limits = [psutil.virtual_memory().total]
+    files = [_CGROUPS / "memory/memory.limit_in_bytes"]
+    with contextlib.suppress(OSError):
+        group = _CGROUPS / Path("/proc/self/cgroup").read_text().strip().rpartition(":/")[2]
+        files += [ancestor / "memory.max" for ancestor in (group, *group.parents)]
+    for file in files:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed, and it stays resident until this is called."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
+
+
+def keep_lean() -> None:
+    """For a process of our own: stop Arrow and numba from loading what they merely find installed."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.meta_path.insert(0, _Unwanted)
+
+
+class _Unwanted:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name in ("pandas", "scipy"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)

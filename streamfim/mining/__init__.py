@@ -1,0 +1,1 @@
+"""Projecting baskets, searching them and counting candidates."""

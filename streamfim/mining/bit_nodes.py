@@ -1,0 +1,200 @@
+"""Nodes whose baskets are rows of a bit matrix. A child is a new mask over the same matrix."""
+
+import numpy as np
+
+from streamfim.jit.intrinsics import lowest_bit, part, popcount
+from streamfim.jit.kernel import helper, large_helper
+from streamfim.jit.types import I64
+from streamfim.mining import bits
+from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable, count_common, fill, intersect
+from streamfim.mining.nodes import (
+    NO_ROOM,
+    OPENED,
+    POSITION_BITS,
+    SKIPPED,
+    Node,
+    Workspace,
+    consider,
+    has_children,
+    position_of,
+    report,
+    sort_descending,
+)
+from streamfim.mining.problem import ALL, CLOSED, MAXIMAL, Goal
+
+NEVER = 1 << 62
+_WORK_PER_MERGED_WORD = 1500
+_NARROWEST_TO_MERGE = 12
+
+
+@helper
+def _column(words: I64, node: Node, slot: int) -> I64:
+    return part(words, node.table + slot * node.width, node.width)
+
+
+@helper
+def _shifts(words: I64, node: Node) -> I64:
+    return part(words, node.shifts, node.width if node.shifts else 0)
+
+
+@helper
+def _is_covered(words: I64, node: Node, slots: I64) -> bool:
+    """Whether one of these columns has every row of the node, which is then not closed."""
+    mask, first = part(words, node.mask, node.width), 0
+    while first + 1 < node.width and mask[np.uint64(first)] == 0:
+        first += 1
+    for slot in slots:
+        column, word = _column(words, node, slot), first
+        while word < node.width and mask[np.uint64(word)] & ~column[np.uint64(word)] == 0:
+            word += 1
+        if word == node.width:
+            return True
+    return False
+
+
+@helper
+def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal: Goal) -> int:
+    words, state, width = space.words, space.state[0], parent.width
+    slots, labels = part(words, parent.slots, parent.columns), part(words, parent.labels, parent.columns)
+    excluded = part(slots, child + 1, 0 if goal.kind == ALL else parent.columns - child - 1)
+    node.is_bits, node.labels, node.table = True, parent.labels, parent.table
+    node.width, node.shifts, node.mask, node.slots = width, parent.shifts, parent.top, parent.top + width
+    if node.slots + 2 * parent.columns + width > len(words):
+        return NO_ROOM
+    mask, shifts = part(words, node.mask, width), _shifts(words, node)
+    intersect(part(words, parent.mask, width), _column(words, node, slots[child]), mask)
+    state.work += (child + 1) * (width + 4) + 4 * len(excluded)
+    if _is_covered(words, node, excluded):
+        return SKIPPED
+    for position in range(child):
+        support = count_common(mask, _column(words, node, slots[position]), shifts)
+        consider(space, node, position, labels[np.uint64(slots[position])], support, goal.min_count)
+    if has_children(node, goal):
+        _lay_out_columns(space, node, slots, excluded)
+    if goal.kind == MAXIMAL:
+        return _look_ahead(space, node, excluded, goal)
+    report(space, node, goal)
+    return OPENED if has_children(node, goal) else SKIPPED
+
+
+@helper
+def _lay_out_columns(space: Workspace, node: Node, parent_slots: I64, excluded: I64) -> None:
+    keys = part(space.keys, 0, node.tail)
+    sort_descending(keys)
+    node.columns = node.tail + len(excluded)
+    node.top = node.slots + node.columns + node.tail
+    slots, supports = (part(space.words, node.slots, node.columns), part(space.words, node.slots + node.columns, 0))
+    for column in range(node.tail):
+        slots[column] = parent_slots[np.uint64(position_of(keys[column]))]
+        supports[column] = keys[column] >> POSITION_BITS
+    for column in range(len(excluded)):
+        slots[np.uint64(node.tail + column)] = excluded[column]
+    plan_merge(node, space.state[0].work)
+
+
+@helper
+def _look_ahead(space: Workspace, node: Node, excluded: I64, goal: Goal) -> int:
+    """If the node is frequent with its first t columns, no child before the t-th has a maximal set."""
+    words, state = space.words, space.state[0]
+    if node.tail and not has_children(node, goal):
+        return SKIPPED
+    slots, shifts = part(words, node.slots, node.tail), _shifts(words, node)
+    rows, joined, support = part(words, node.mask, node.width), 0, node.support
+    while joined < node.tail:
+        column = _column(words, node, slots[joined])
+        with_column = count_common(rows, column, shifts)
+        state.work += 2 * node.width
+        if with_column < goal.min_count:
+            node.next_child = joined - 1
+            return OPENED
+        intersect(rows, column, part(words, node.top, node.width))
+        rows, joined, support = part(words, node.top, node.width), joined + 1, with_column
+    for slot in excluded:
+        state.work += node.width
+        if count_common(rows, _column(words, node, slot), shifts) >= goal.min_count:
+            return SKIPPED
+    for slot in slots:
+        space.perfect[node.perfect] = words[node.labels + slot]
+        node.perfect += 1
+    node.support = support
+    report(space, node, goal)
+    return SKIPPED
+
+
+@helper
+def plan_merge(node: Node, work: int) -> None:
+    """Merging waits until the node's first children have cost as much as it would, so it is never a bad bet."""
+    is_possible = node.width >= _NARROWEST_TO_MERGE and node.tail <= WORD_BITS
+    node.merge_at = work + _WORK_PER_MERGED_WORD * node.width if is_possible else NEVER
+
+
+@large_helper
+def merge_rows(space: Workspace, node: Node, goal: Goal) -> None:
+    """Gives the node a matrix of its own, with only its rows and columns, and with equal rows merged."""
+    words, node.merge_at = space.words, NEVER
+    kept = _frequent_slots(space, node, goal)
+    rows = 0
+    for word in part(words, node.mask, node.width):
+        rows += popcount(word)
+    key_columns = node.tail if goal.kind == CLOSED else len(kept)
+    rows = min(rows, 1 << min(key_columns, 40))
+    slot_count = 64
+    while slot_count < 2 * rows:
+        slot_count *= 2
+    # The scratch arrays lie at the far end of the arena, and the new matrix must not reach them.
+    scratch = len(words) - (slot_count + 2 * rows + WEIGHT_BITS + WORD_BITS * (node.width + 1))
+    if len(kept) > WORD_BITS or node.top + (len(kept) + 4) * (node.width + 3) > min(scratch, space.state[0].limit):
+        return
+    table = RowTable(part(words, scratch, slot_count), part(words, scratch + slot_count, 2 * rows))
+    places = part(words, scratch + slot_count + 2 * rows, WEIGHT_BITS)
+    staging = part(words, len(words) - WORD_BITS * node.width, WORD_BITS * node.width)
+    size = _collect_rows(words, node, kept, ~(-2 << key_columns - 1), table, part(staging, 0, WORD_BITS))
+    width = bits.weighted_width(part(table.rows, 0, 2 * size), places)
+    if width < node.width:
+        _move_to_new_table(words, node, kept, width)
+        matrix, staging = part(words, node.table, len(kept) * width), part(staging, 0, WORD_BITS * width)
+        bits.rows_to_columns(part(table.rows, 0, 2 * size), places, staging, _shifts(words, node), matrix)
+
+
+@helper
+def _frequent_slots(space: Workspace, node: Node, goal: Goal) -> I64:
+    words, size = space.words, 0
+    mask, slots = part(words, node.mask, node.width), part(words, node.slots, node.columns)
+    for column in range(node.columns):
+        space.keys[size] = slots[column]
+        column_bits = _column(words, node, slots[column])
+        size += column < node.tail or count_common(mask, column_bits, _shifts(words, node)) >= goal.min_count
+    return part(space.keys, 0, size)
+
+
+@helper
+def _collect_rows(words: I64, node: Node, slots: I64, key_bits: int, table: RowTable, square: I64) -> int:
+    fill(table.slots, 0)
+    size = 0
+    for word in range(node.width):
+        rows = words[node.mask + word]
+        if rows:
+            for column in range(WORD_BITS):
+                square[column] = _column(words, node, slots[column])[word] if column < len(slots) else 0
+            bits.transpose(square)
+            weight = 1 << words[node.shifts + word] if node.shifts else 1
+            while rows:
+                size = bits.merge_row(table, size, square[np.uint64(lowest_bit(rows))], weight, key_bits)
+                rows &= rows - 1
+    return size
+
+
+@helper
+def _move_to_new_table(words: I64, node: Node, kept: I64, width: int) -> None:
+    labels, slots = node.top, node.top + len(kept)
+    for column in range(len(kept)):
+        words[labels + column] = words[node.labels + kept[column]]
+        words[slots + column] = column
+    for column in range(node.tail):
+        words[slots + len(kept) + column] = words[node.slots + node.columns + column]
+    node.labels, node.slots, node.columns, node.width = labels, slots, len(kept), width
+    node.mask = slots + len(kept) + node.tail
+    node.shifts = node.mask + width
+    node.table = node.shifts + width
+    node.top = node.table + len(kept) * width
+    fill(part(words, node.mask, width), -1)

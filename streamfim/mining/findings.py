@@ -1,0 +1,135 @@
+"""Where every plan reports its itemsets. Length limits, `--top` and `--max-results` are applied here."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfim.errors import LimitError
+from streamfim.items.sets import Sets
+from streamfim.jit.kernel import kernel
+from streamfim.jit.types import F64, I64, U32
+from streamfim.mining.problem import ALL, CLOSED, Goal, Problem
+from streamfim.scratch.spool import Key, Spool
+
+
+class Families(NamedTuple):
+    """Itemsets in short form: each is some fixed items with any subset of some optional ones."""
+
+    labels: U32
+    """Each family's fixed labels and then its optional ones, in no order."""
+    fixed: U32
+    optional: U32
+    counts: I64
+
+
+@dataclass(frozen=True)
+class Wanted:
+    goal: Goal
+    most: int
+    top: int | None = None
+    for_rules: bool = False
+
+    def check(self, itemsets: float) -> None:
+        if itemsets > self.most:
+            fewer = "use --kind closed or --kind maximal, " if self.goal.kind == ALL and not self.for_rules else ""
+            raise LimitError(
+                f"There are more than {self.most:,} itemsets. "
+                f"Raise the support, {fewer}set --max-length, or raise --max-results."
+            )
+
+
+@dataclass
+class Found:
+    families: Spool
+    counts: I64
+    """The counts that occur, from the greatest; or, without `--top`, only the threshold."""
+    itemsets: F64
+    """How many itemsets have each of those counts."""
+
+
+def best(counts: I64, itemsets: F64, top: int | None) -> tuple[I64, F64]:
+    """A tally by count, from the greatest down to the one that the `top`-th itemset has."""
+    values, places = np.unique(-counts, return_inverse=True)
+    totals = np.bincount(places, itemsets, len(values))
+    kept = len(values) if top is None else int(totals.cumsum().searchsorted(top)) + 1
+    return -values[:kept], totals[:kept]
+
+
+class Findings:
+    def __init__(self, families: Spool, wanted: Wanted) -> None:
+        self.goal = wanted.goal
+        """Its threshold rises as soon as `top` itemsets are known to be above it."""
+        self.wanted = wanted
+        self.found = Found(families, np.empty(0, np.int64), np.empty(0))
+        self._tasks = 0
+        self._lock = threading.Lock()
+
+    @property
+    def can_rise(self) -> bool:
+        """Which sets are maximal depends on the threshold itself."""
+        return self.wanted.top is not None and self.goal.kind in (ALL, CLOSED)
+
+    def new_tasks(self, count: int) -> int:
+        """The first of `count` numbers that put results in order."""
+        self._tasks += count
+        return self._tasks - count
+
+    def add(self, key: Key, families: Families) -> None:
+        if not len(families.counts):
+            return
+        sizes = family_sizes(families, self.goal)
+        with self._lock:
+            found, top = self.found, self.wanted.top
+            counts, sizes = (families.counts, sizes) if top else (np.array([self.goal.min_count]), sizes.sum())
+            found.counts, found.itemsets = best(np.append(found.counts, counts), np.append(found.itemsets, sizes), top)
+            if top is None:
+                self.wanted.check(found.itemsets.sum())
+            elif self.can_rise and found.itemsets.sum() >= top:
+                self.goal = self.goal._replace(min_count=max(self.goal.min_count, int(found.counts[-1])))
+        found.families.put(key, *families)
+
+    def add_sets(self, problem: Problem, fixed: Sets, counts: I64, perfect: Sets | None = None) -> None:
+        """Itemsets given by rank, to which the problem's prefix is added."""
+        prefix, rows = problem.prefix, np.arange(fixed.size)
+        parts = [
+            Sets.from_matrix(np.tile(prefix.fixed, (fixed.size, 1))),
+            Sets(problem.labels[fixed.items], fixed.offsets),
+            Sets.from_matrix(np.tile(prefix.perfect, (fixed.size, 1))),
+            *([] if perfect is None else [Sets(problem.labels[perfect.items], perfect.offsets)]),
+        ]
+        order = np.concatenate([np.repeat(rows, part.lengths) for part in parts]).argsort(kind="stable")
+        lengths = np.sum([part.lengths for part in parts], axis=0).astype(np.uint32)
+        optional = (lengths - parts[0].lengths - parts[1].lengths).astype(np.uint32) * (self.goal.kind == ALL)
+        labels = np.concatenate([part.items for part in parts])[order]
+        self.add((self.new_tasks(1), 0), Families(labels, lengths - optional, optional, counts))
+
+    def add_prefix(self, problem: Problem) -> None:
+        support = problem.prefix.support
+        spoiling_count = (support + 1, support, self.goal.min_count)[self.goal.kind]
+        is_empty = not len(problem.prefix.fixed) + len(problem.prefix.perfect)
+        if not is_empty and support >= self.goal.min_count and problem.counts.max(initial=0) < spoiling_count:
+            self.add_sets(problem, Sets.from_matrix(np.empty((1, 0), np.uint32)), np.array([support]))
+
+
+def family_sizes(families: Families, goal: Goal) -> F64:
+    """How many itemsets of a wanted length each family has. Floats, since 60 optional items give 2^60."""
+    sizes = np.empty(len(families.counts))
+    _count_members(families, goal, sizes)
+    return sizes
+
+
+@kernel
+def _count_members(families: Families, goal: Goal, sizes: F64) -> None:
+    for family in range(len(sizes)):
+        fixed, optional = np.int64(families.fixed[family]), np.int64(families.optional[family])
+        total, ways = 0.0, 1.0
+        # Counted from whichever end of the wanted lengths is nearer, so that no large term is passed through.
+        least, most = max(0, goal.min_length - fixed), min(optional, goal.max_length - fixed)
+        if optional - least < most:
+            least, most = optional - most, optional - least
+        for chosen in range(most + 1):
+            total += ways if chosen >= least else 0.0
+            ways = min(ways * (optional - chosen) / (chosen + 1), 1e100)
+        sizes[family] = total if families.counts[family] >= goal.min_count else 0.0

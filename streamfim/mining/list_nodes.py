@@ -1,0 +1,197 @@
+"""Nodes whose baskets are lists of items, which suits wide and nearly empty data.
+
+An *entry* is twice a column's number, plus one if it starts a row. A *span* is a run of whole rows:
+its first entry's position in the high half of a word, and its number of entries in the low half.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfim.jit.intrinsics import part, prefetch
+from streamfim.jit.kernel import helper, large_helper
+from streamfim.jit.types import I64, NONE, U32
+from streamfim.mining.bit_nodes import NEVER, plan_merge
+from streamfim.mining.bits import WORD_BITS, fill
+from streamfim.mining.nodes import (
+    OPENED,
+    POSITION_BITS,
+    SKIPPED,
+    TOO_LARGE,
+    Node,
+    Workspace,
+    consider,
+    has_children,
+    position_of,
+    report,
+    sort_descending,
+)
+from streamfim.mining.problem import ALL, MAXIMAL, Goal
+
+_BIT_WORDS_PER_ENTRY_STEP = 8
+_PREFETCH_SPANS = 6
+
+
+class Rows(NamedTuple):
+    """The baskets of a node that is about to be opened, in its parent's columns."""
+
+    entries: U32
+    spans: I64
+    labels: I64
+    leading: int
+    """Columns before this one may join the node's tail."""
+    own: int
+    """The node's own column, or -1 for a problem's prefix, which is reported elsewhere."""
+
+
+@helper
+def _entries_of(rows: Rows, span: int) -> U32:
+    prefetch(rows.entries, rows.spans[np.uint64(min(span + _PREFETCH_SPANS, len(rows.spans) - 1))] >> 32)
+    return part(rows.entries, rows.spans[span] >> 32, rows.spans[span] & NONE)
+
+
+@helper
+def _tally(space: Workspace, which: int) -> U32:
+    return part(space.tally, which * len(space.keys), len(space.keys))
+
+
+@large_helper
+def open_rows(space: Workspace, rows: Rows, node: Node, goal: Goal) -> int:
+    counts, met = _tally(space, 0), _tally(space, 2)
+    distinct = row_count = 0
+    for span in range(len(rows.spans)):
+        entries = _entries_of(rows, span)
+        space.state[0].work += 4 * len(entries)
+        for entry in entries:
+            slot = np.uint64(entry >> 1)
+            met[np.uint64(distinct)] = slot
+            distinct += counts[slot] == 0
+            counts[slot] += 1
+            row_count += entry & 1
+    inherited = node.perfect
+    excluded, kept_entries = _choose_columns(space, rows, node, part(met, 0, distinct), goal)
+    if excluded < 0:
+        return SKIPPED
+    if has_children(node, goal) and not _build(space, rows, node, excluded, row_count, kept_entries, goal):
+        node.perfect = inherited
+        return TOO_LARGE
+    if rows.own >= 0 and (goal.kind != MAXIMAL or node.tail + excluded == 0):
+        report(space, node, goal)
+    return OPENED if has_children(node, goal) else SKIPPED
+
+
+@helper
+def _choose_columns(space: Workspace, rows: Rows, node: Node, met: U32, goal: Goal) -> tuple[int, int]:
+    """Moves the excluded columns to the start of `met`. Returns their number (-1 if one is in every row)
+    and the entries that the node's columns have."""
+    counts, new_columns = _tally(space, 0), _tally(space, 1)
+    excluded = entries = 0
+    is_covered = False
+    for slot in met:
+        count = np.int64(counts[slot])
+        counts[slot], new_columns[slot] = 0, NONE
+        if count < goal.min_count or slot == rows.own:
+            continue
+        if slot < rows.leading:
+            consider(space, node, np.int64(slot), rows.labels[slot], count, goal.min_count)
+            entries += count if count < node.support else 0
+        elif goal.kind != ALL:
+            is_covered |= count == node.support
+            met[excluded] = slot
+            excluded += 1
+            entries += count
+    return -1 if is_covered else excluded, entries
+
+
+@helper
+def _build(space: Workspace, rows: Rows, node: Node, excluded: int, row_count: int, entries: int, goal: Goal) -> bool:
+    """Makes the node's table in the form that will be quicker to search, if there is room for one."""
+    tail, columns = node.tail, node.tail + excluded
+    width = (row_count + WORD_BITS - 1) // WORD_BITS if columns > 1 or goal.kind != ALL else 0
+    room = space.state[0].limit - node.top - 3 * columns
+    fits_as_bits = (columns + 2) * width + min(tail, 16) * (width + 2 * columns) <= room
+    fits_as_lists = 3 * entries // 2 + tail + 4 <= room
+    if not (fits_as_bits or fits_as_lists):
+        return False
+    bit_steps = float(tail) * (tail / 2 * (width + 4) + excluded * (width + 8 if goal.kind == MAXIMAL else 8))
+    entry_steps = float(entries) * (entries / row_count + 4)
+    node.is_bits = fits_as_bits and (bit_steps <= _BIT_WORDS_PER_ENTRY_STEP * entry_steps or not fits_as_lists)
+    _number_columns(space, rows, node, excluded)
+    if node.is_bits:
+        _build_matrix(space, rows, node, width)
+        plan_merge(node, space.state[0].work)
+    else:
+        _build_lists(space, rows, node, entries)
+        node.merge_at = NEVER
+    return True
+
+
+@helper
+def _number_columns(space: Workspace, rows: Rows, node: Node, excluded: int) -> None:
+    words, keys, new_columns, met = (space.words, part(space.keys, 0, node.tail), _tally(space, 1), _tally(space, 2))
+    sort_descending(keys)
+    node.columns = node.tail + excluded
+    node.labels, node.slots = node.top, node.top + node.columns
+    node.table = node.slots + node.columns + node.tail
+    for column in range(node.columns):
+        slot = position_of(keys[column]) if column < node.tail else np.int64(met[column - node.tail])
+        new_columns[slot] = column
+        words[node.labels + column], words[node.slots + column] = rows.labels[slot], column
+        if column < node.tail:
+            words[node.slots + node.columns + column] = keys[column] >> POSITION_BITS
+
+
+@helper
+def _build_matrix(space: Workspace, rows: Rows, node: Node, width: int) -> None:
+    """Dropped items go to one more column, which spares a branch and then serves as the mask."""
+    node.width, node.shifts = width, 0
+    node.mask = node.table + node.columns * width
+    node.top = node.mask + width
+    matrix, new_columns = part(space.words, node.table, (node.columns + 1) * width), _tally(space, 1)
+    fill(matrix, 0)
+    row, spare = -1, node.columns
+    for span in range(len(rows.spans) if width else 0):
+        for entry in _entries_of(rows, span):
+            row += entry & 1
+            column = min(np.int64(new_columns[np.uint64(entry >> 1)]), spare)
+            matrix[np.uint64(column * width + (row >> 6))] |= 1 << (row & 63)
+    fill(part(space.words, node.mask, width), -1)
+
+
+@helper
+def _build_lists(space: Workspace, rows: Rows, node: Node, entry_count: int) -> None:
+    """Copies the rows with only the node's columns, and lists for each tail column the rows that hold it."""
+    words, new_columns, tail = space.words, _tally(space, 1), node.tail
+    cursors, supports = part(words, node.table + 1, tail), part(words, node.slots + node.columns, tail)
+    end = words[node.table] = node.table + tail + 1
+    for column in range(tail):
+        cursors[column] = end
+        end += supports[column]
+    node.top = end + entry_count // 2 + 1
+    copied, size, starts_row = part(space.halves, 2 * end, entry_count + 1), 0, 0
+    for span in range(len(rows.spans)):
+        for entry in _entries_of(rows, span):
+            column = np.int64(new_columns[np.uint64(entry >> 1)])
+            starts_row |= entry & 1
+            copied[np.uint64(size)] = column << 1 | starts_row
+            size += column != NONE
+            starts_row &= column == NONE
+    copied[size] = 1
+    start = 0
+    while start < size:
+        stop = start + 1
+        while not copied[np.uint64(stop)] & 1:
+            stop += 1
+        for entry in part(copied, start, stop - start):
+            column = np.int64(entry >> 1)
+            if column < tail:
+                words[np.uint64(cursors[np.uint64(column)])] = (2 * end + start) << 32 | stop - start
+                cursors[np.uint64(column)] += 1
+        start = stop
+
+
+@helper
+def rows_of_child(space: Workspace, parent: Node, child: int) -> Rows:
+    start, stop = space.words[parent.table + child], space.words[parent.table + child + 1]
+    labels = part(space.words, parent.labels, parent.columns)
+    return Rows(space.halves, part(space.words, start, stop - start), labels, child, child)

@@ -1,0 +1,121 @@
+"""The state of the depth-first search, and the steps that both forms of node share.
+
+A node is an itemset with the baskets that hold it. Its *columns* are the items that are still frequent
+there: first the *tail*, most frequent first, each of which makes a child; then the excluded ones. A child's
+tail comes from the columns before its own, and the columns after it are excluded.
+
+All of a node's arrays lie in one arena, above its parent's, so that a search can pause at any node.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from streamfim.jit.intrinsics import part
+from streamfim.jit.kernel import helper
+from streamfim.jit.types import I64, U32
+from streamfim.mining.findings import Families
+from streamfim.mining.problem import ALL, Goal
+
+NODE = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "support",
+            "fixed",  # how much of the path and of the perfect extensions is this node's
+            "perfect",
+            "tail",  # how many columns are in the tail, and how many there are
+            "columns",
+            "next_child",
+            "last_child",
+            "slots",  # arena: each column's place in the table, then the tail's supports
+            "labels",  # arena: the label of each place in the table
+            "is_bits",
+            "table",  # arena: the bit matrix, or where each tail column's spans begin
+            "width",
+            "shifts",  # arena, or 0 without weights
+            "mask",  # arena: a bit for each row of the matrix that belongs to this node
+            "merge_at",  # the work after which merging this node's rows is worth it
+            "top",  # arena: the first free word
+        )
+    ]
+)
+STATE = np.dtype([(name, np.int64) for name in ("depth", "next_root", "work", "families", "labels", "limit")])
+Node = Any
+
+SKIPPED, OPENED, TOO_LARGE, NO_ROOM = range(4)
+POSITION_BITS = 24
+_LAST_POSITION = (1 << POSITION_BITS) - 1
+
+
+class Workspace(NamedTuple):
+    words: I64
+    """The arena. Tables stay below `state.limit`; the rest is for the nodes under them."""
+    halves: U32
+    """The same memory, for lists of items."""
+    nodes: Annotated[np.ndarray, NODE]
+    state: Annotated[np.ndarray, STATE]
+    path: U32
+    perfect: U32
+    keys: I64
+    """The tail being chosen: a support in the high bits and, to break ties, a position in the parent."""
+    tally: U32
+    """For each item, its count so far, its new column, and a list of the items that were met."""
+    found: Families
+
+
+@helper
+def consider(space: Workspace, node: Node, position: int, label: int, support: int, min_count: int) -> None:
+    """Makes a column of the parent part of the node's tail or a perfect extension, or drops it."""
+    space.keys[np.uint64(node.tail)] = support << POSITION_BITS | _LAST_POSITION - position
+    space.perfect[np.uint64(node.perfect)] = label
+    node.tail += (support >= min_count) & (support < node.support)
+    node.perfect += support == node.support
+
+
+@helper
+def position_of(key: int) -> int:
+    return _LAST_POSITION - (key & _LAST_POSITION)
+
+
+@helper
+def sort_descending(values: I64) -> None:
+    gap = 1
+    while gap < len(values) // 9:
+        gap = 3 * gap + 1
+    while gap:
+        for index in range(gap, len(values)):
+            value, place = values[index], index
+            while place >= gap and values[np.uint64(place - gap)] < value:
+                values[np.uint64(place)] = values[np.uint64(place - gap)]
+                place -= gap
+            values[np.uint64(place)] = value
+        gap //= 3
+
+
+@helper
+def can_grow(node: Node, goal: Goal) -> bool:
+    return node.fixed + (0 if goal.kind == ALL else node.perfect) < goal.max_length
+
+
+@helper
+def has_children(node: Node, goal: Goal) -> bool:
+    return node.tail > 0 and can_grow(node, goal) and node.fixed + node.perfect + node.tail >= goal.min_length
+
+
+@helper
+def report(space: Workspace, node: Node, goal: Goal) -> None:
+    length = node.fixed + node.perfect
+    optional = node.perfect if goal.kind == ALL else 0
+    if length < goal.min_length or length - optional > goal.max_length:
+        return
+    state, found = space.state[0], space.found
+    family = np.uint64(state.families)
+    found.counts[family], found.fixed[family], found.optional[family] = (node.support, length - optional, optional)
+    labels = part(found.labels, state.labels, length)
+    for index in range(node.fixed):
+        labels[index] = space.path[index]
+    for index in range(node.perfect):
+        labels[np.uint64(node.fixed + index)] = space.perfect[index]
+    state.families += 1
+    state.labels += length

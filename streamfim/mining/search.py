@@ -1,0 +1,205 @@
+"""The depth-first search of baskets that are in memory."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfim.jit.intrinsics import part
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import I64, U32
+from streamfim.memory.budget import KIB, MIB
+from streamfim.memory.ledger import SEARCH
+from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
+from streamfim.mining.counting import BitBlock
+from streamfim.mining.findings import Families, Findings
+from streamfim.mining.list_nodes import Rows, open_rows, rows_of_child
+from streamfim.mining.nodes import NO_ROOM, NODE, OPENED, STATE, TOO_LARGE, Node, Workspace, can_grow, report
+from streamfim.mining.problem import ALL, Goal, Prefix, Problem
+from streamfim.runtime.site import Site
+
+_FINISHED, _PAUSED = -1, -2
+_WORK_PER_CALL = 50_000_000
+_DEEPEST = 4096
+_LARGEST_ARENA = 4096 * MIB
+
+
+class Roots(NamedTuple):
+    """Projections to search. Root i is the item of rank `owners[i]`, or the whole problem if that is -1."""
+
+    entries: U32
+    spans: I64
+    span_offsets: I64
+    owners: I64
+    supports: I64
+    labels: I64
+    leading: int
+
+    @classmethod
+    def of(cls, problem: Problem, entries: U32, spans: I64, span_offsets: I64, owners: I64) -> "Roots":
+        # One more than its support keeps the whole problem from having perfect extensions of its own.
+        supports = np.where(owners < 0, problem.prefix.support + 1, problem.counts[owners])
+        return cls(entries, spans, span_offsets, owners, supports, problem.labels.astype(np.int64), problem.leading)
+
+
+Defer = Callable[[tuple[int, int], Prefix, Rows], None]
+"""Takes a node that is too large for the arena, to be mined afterwards as a problem of its own."""
+
+
+def arena_limit(site: Site) -> int:
+    """The bytes of tables that one thread may hold."""
+    return site.share(0.25, _LARGEST_ARENA)
+
+
+class Searcher:
+    """One thread's search."""
+
+    def __init__(self, site: Site, problem: Problem, findings: Findings, table_bytes: int) -> None:
+        self._site, self._problem, self._findings = site, problem, findings
+        limit = min(arena_limit(site), table_bytes + 8 * MIB)
+        prefix, items = problem.prefix, problem.items + 1
+        longest = items + len(prefix.fixed) + len(prefix.perfect)
+        families = site.share(0.0005, 32 * KIB)
+        words = site.ledger.zeros(SEARCH, (limit + limit // 4 + MIB) // 8 + 8 * items, np.int64)
+        site.ledger.charge(SEARCH, 160 * families + 32 * longest, self)
+        labels = np.empty(12 * families + 2 * longest, np.uint32)
+        self.space = Workspace(
+            words=words,
+            halves=words.view(np.uint32),
+            nodes=np.zeros(min(items, _DEEPEST) + 2, NODE),
+            state=np.zeros(1, STATE),
+            path=np.resize(prefix.fixed, longest),
+            perfect=np.resize(prefix.perfect, longest),
+            keys=np.empty(items, np.int64),
+            tally=np.zeros(3 * items, np.uint32),
+            found=Families(labels, *np.empty((2, families), np.uint32), np.empty(families, np.int64)),
+        )
+        self.space.state["limit"] = limit // 8
+        self.space.nodes[["fixed", "perfect", "top"]][0] = len(prefix.fixed), len(prefix.perfect), 1
+
+    def search(self, roots: Roots, task: int, defer: Defer) -> None:
+        self.space.state[["depth", "next_root"]] = 0, 0
+        self._run(roots, task, defer)
+
+    def open_root(self, roots: Roots) -> None:
+        """For the whole problem, whose children threads then share out with `search_children`."""
+        self.space.state[["depth", "next_root"]] = 0, 0
+        status = _search(self.space, roots, self._findings.goal, 0)
+        assert status in (_FINISHED, _PAUSED), "the plan checks that the whole problem fits"
+        self.space.nodes["tail"][1] *= self.space.state["depth"][0]
+
+    def place_root(self, block: BitBlock) -> None:
+        """As `open_root`, for a problem that has been packed into bits."""
+        problem, node, width = self._problem, self.space.nodes[1:2], block.matrix.shape[1]
+        node[:] = self.space.nodes[0]
+        arrays = {
+            "labels": problem.labels,
+            "slots": np.append(np.arange(problem.items), problem.counts[: problem.leading]),
+            "mask": np.full(width, -1),
+            "shifts": block.shifts,
+            "table": block.matrix.reshape(-1),
+        }
+        for name, array in arrays.items():
+            node[name] = node["top"] if len(array) or name != "shifts" else 0
+            self.space.words[node["top"][0] :][: len(array)] = array
+            node["top"] += len(array)
+        node[["tail", "columns", "is_bits", "width", "merge_at"]] = (problem.leading, problem.items, 1, width, NEVER)
+
+    def search_children(self, roots: Roots, start: int, stop: int, task: int, defer: Defer) -> None:
+        self.space.nodes[["next_child", "last_child"]][1] = start, min(stop, self.space.nodes["tail"][1])
+        self.space.state[["depth", "next_root"]] = 1, len(roots.owners)
+        self._run(roots, task, defer)
+
+    def _run(self, roots: Roots, task: int, defer: Defer) -> None:
+        space, status, piece = self.space, _PAUSED, 0
+        while status != _FINISHED:
+            self._site.check()
+            work = _WORK_PER_CALL // (100 if self._findings.can_rise else 1)
+            status = _search(space, roots, self._findings.goal, work)
+            piece += 1
+            if status == NO_ROOM:
+                raise self._site.budget.shortage("a search this deep", 4 * self._site.budget.capacity)
+            if status == TOO_LARGE:
+                defer((task, piece), *self._refused_node(roots))
+            families, labels = space.state[["families", "labels"]][0].tolist()
+            found = Families(space.found.labels[:labels], *(column[:families] for column in space.found[1:]))
+            self._findings.add((task, piece), found)
+            space.state[["families", "labels"]] = 0, 0
+
+    def _refused_node(self, roots: Roots) -> tuple[Prefix, Rows]:
+        space = self.space
+        depth, next_root = space.state[["depth", "next_root"]][0].tolist()
+        parent, node = space.nodes[depth : depth + 2].view(np.recarray)
+        if depth:
+            child = parent.next_child - 1
+            start, stop = space.words[parent.table + child :][:2]
+            labels = space.words[parent.labels :][: parent.columns]
+            rows = Rows(space.halves, space.words[start:stop], labels, child, child)
+        else:
+            start, stop = roots.span_offsets[next_root - 1 :][:2]
+            owner = roots.owners[next_root - 1]
+            rows = Rows(roots.entries, roots.spans[start:stop], roots.labels, owner, owner)
+        return Prefix(int(node.support), space.path[: node.fixed].copy(), space.perfect[: node.perfect].copy()), rows
+
+
+@helper
+def _begin(space: Workspace, parent: Node, node: Node, label: int, support: int) -> None:
+    """A label of -1 adds no item."""
+    space.path[np.uint64(parent.fixed)] = label
+    node.support, node.fixed, node.perfect = support, parent.fixed + (label >= 0), parent.perfect
+    node.tail, node.next_child, node.top = 0, 0, parent.top
+
+
+@helper
+def _rows_of_root(roots: Roots, root: int) -> Rows:
+    start, owner = roots.span_offsets[root], roots.owners[root]
+    spans = part(roots.spans, start, roots.span_offsets[root + 1] - start)
+    return Rows(roots.entries, spans, roots.labels, roots.leading if owner < 0 else owner, owner)
+
+
+@kernel
+def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
+    """Goes on from `space.state` for about `work` steps, or until its output is full. Node 0 is the prefix."""
+    state, words, found = space.state[0], space.words, space.found
+    stop_at = state.work + work
+    while state.work <= stop_at:
+        if state.families == len(found.counts) or state.labels + 2 * len(space.path) > len(found.labels):
+            return _PAUSED
+        if state.depth + 1 == len(space.nodes):
+            return NO_ROOM
+        parent, node = space.nodes[np.uint64(state.depth)], space.nodes[np.uint64(state.depth + 1)]
+        if state.depth == 0:
+            child = state.next_root
+            if child == len(roots.owners):
+                return _FINISHED
+            state.next_root += 1
+            owner = roots.owners[child]
+            _begin(space, parent, node, -1 if owner < 0 else roots.labels[owner], roots.supports[child])
+        elif parent.next_child >= parent.last_child:
+            state.depth -= 1
+            continue
+        else:
+            if state.work > parent.merge_at:
+                merge_rows(space, parent, goal)
+            child = parent.next_child
+            parent.next_child += 1
+            slots = part(words, parent.slots, 2 * parent.columns)
+            label = part(words, parent.labels + slots[np.uint64(child)], 1)[0]
+            _begin(space, parent, node, label, slots[np.uint64(parent.columns + child)])
+        state.work += 16
+        if node.support < goal.min_count:
+            continue
+        if state.depth and goal.kind == ALL and (child == 0 or not can_grow(node, goal)):
+            report(space, node, goal)
+            continue
+        if state.depth and parent.is_bits:
+            status = open_bit_child(space, parent, child, node, goal)
+        else:
+            rows = rows_of_child(space, parent, child) if state.depth else _rows_of_root(roots, child)
+            status = open_rows(space, rows, node, goal)
+        if status == OPENED:
+            node.last_child = node.tail
+            state.depth += 1
+        elif status >= TOO_LARGE:
+            return status
+    return _PAUSED

@@ -1,0 +1,127 @@
+"""A sweep over stored baskets, which are recoded to a problem's ranks as they are read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.jit.intrinsics import part
+from streamfim.jit.kernel import kernel
+from streamfim.jit.types import I64, NONE, U32
+from streamfim.memory.budget import MIB
+from streamfim.mining.problem import Problem
+from streamfim.runtime.site import Site
+from streamfim.scratch.spool import Key, Spool
+
+_REQUIRED = NONE - 1
+_BYTES_PER_ITEM = 16
+
+
+@dataclass
+class Stored:
+    baskets: Spool
+    """Blocks of items, the baskets' lengths, and the items' edition. Further arrays may follow."""
+    labels: Spool | None = None
+    """Each edition's labels. Without them, the items are labels already."""
+
+    def add(self, key: Key, baskets: Sets, edition: int = 0, *more: np.ndarray) -> None:
+        self.baskets.put(key, baskets.items, baskets.lengths, np.array([edition]), *more)
+
+
+class Recoder:
+    def __init__(self, stored: Stored, problem: Problem, shortest: int) -> None:
+        """Baskets that are left with fewer than `shortest` items are dropped."""
+        self._stored = stored
+        self._shortest = shortest
+        self._required = len(problem.required)
+        highest = max(problem.labels.max(initial=0), problem.required.max(initial=0))
+        self._ranks = np.full(int(highest) + 2, NONE, np.uint32)
+        self._ranks[problem.labels] = np.arange(problem.items)
+        self._ranks[problem.required] = _REQUIRED
+        self._editions = {} if stored.labels is None else {int(row[0]): row for row in stored.labels.directory}
+        self._recent: dict[int, dict[int, U32]] = {}
+
+    def read(self, entries: I64, thread: int = 0) -> Sets:
+        """The blocks that these rows of the directory describe, as one."""
+        items, offsets = np.empty(entries[:, 4].sum() + 1, np.uint32), [np.zeros(1, np.int64)]
+        for entry in entries:
+            stored_items, lengths, edition, *_ = self._stored.baskets.read(entry)
+            ends = np.full(len(lengths) + 1, offsets[-1][-1])
+            ranks = self._ranks_of(int(edition[0]), thread)
+            kept = _recode(stored_items, lengths, ranks, self._required, self._shortest, Sets(items, ends))
+            offsets += [ends[1 : kept + 1]] if kept else []
+        return Sets(items[: offsets[-1][-1]], np.concatenate(offsets))
+
+    def _ranks_of(self, edition: int, thread: int) -> U32:
+        if self._stored.labels is None:
+            return self._ranks
+        recent = self._recent.setdefault(thread, {})
+        if edition not in recent:
+            while sum(ranks.nbytes for ranks in recent.values()) > 4 * MIB:
+                del recent[next(iter(recent))]
+            (labels,) = self._stored.labels.read(self._editions[edition])
+            recent[edition] = self._ranks.take(labels, mode="clip")
+        return recent[edition]
+
+
+def chunks_of(stored: Stored, most_items: int) -> Iterator[I64]:
+    directory = stored.baskets.directory
+    for start, stop in ranges_within(offsets_of(directory[:, 4]), most_items):
+        yield directory[start:stop]
+
+
+def sweep(
+    site: Site,
+    stored: Stored,
+    problem: Problem,
+    visit: Callable[[Sets, int, int], object],
+    shortest: int = 1,
+    most_items: int = MIB // 2,
+) -> None:
+    """Call `visit(baskets, thread, chunk)` with every basket, on all threads."""
+    recoder, most_items = Recoder(stored, problem, shortest), site.share(0.1 / _BYTES_PER_ITEM, most_items)
+    site.profile.begin_sweep(stored.baskets.tape.size)
+
+    def work(task: tuple[int, I64], thread: int) -> None:
+        chunk, entries = task
+        baskets = recoder.read(entries, thread)
+        if baskets.size:
+            visit(baskets, thread, chunk)
+        site.profile.advance(int(entries[:, 3].sum()))
+
+    with site.buffers(_BYTES_PER_ITEM * min(most_items, int(stored.baskets.directory[:, 4].sum()))):
+        site.each(enumerate(chunks_of(stored, most_items)), work)
+
+
+def count_items(site: Site, stored: Stored, problem: Problem) -> tuple[I64, int]:
+    """Each rank's count and the number of baskets, among those that hold the required items."""
+    counts, baskets = np.zeros((site.threads, problem.items), np.int64), [0] * site.threads
+
+    def visit(chunk: Sets, thread: int, index: int) -> None:
+        counts[thread] += np.bincount(chunk.items, minlength=problem.items)
+        baskets[thread] += chunk.size
+
+    sweep(site, stored, problem, visit, shortest=0)
+    return counts.sum(axis=0), sum(baskets)
+
+
+@kernel
+def _recode(items: U32, lengths: I64, ranks: U32, required: int, shortest: int, recoded: Sets) -> int:
+    """Appends at `recoded.offsets[0]`. Numbers past the end of `ranks` take its last value."""
+    position = baskets = 0
+    size = recoded.offsets[0]
+    last = np.uint32(len(ranks) - 1)
+    for length in lengths:
+        start, held = size, 0
+        for item in part(items, position, length):
+            rank = ranks[min(item, last)]
+            recoded.items[np.uint64(size)] = rank
+            size += rank < _REQUIRED
+            held += rank == _REQUIRED
+        position += length
+        is_kept = (size - start >= shortest) & (held == required)
+        size = size if is_kept else start
+        recoded.offsets[np.uint64(baskets + 1)] = size
+        baskets += is_kept
+    return baskets

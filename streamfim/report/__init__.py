@@ -1,0 +1,1 @@
+"""The profile of a run, as JSON and as a page."""

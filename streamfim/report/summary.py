@@ -1,0 +1,168 @@
+"""The run report, and the few sentences that sum it up."""
+
+import dataclasses
+import json
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import streamfim
+from streamfim.jobs import REPORT_FORMATS
+from streamfim.memory.budget import format_bytes
+from streamfim.memory.process import high_water_bytes, resident_bytes
+from streamfim.report.tables import html_table, pass_rows
+from streamfim.results.destination import format_of, replacing
+from streamfim.results.listing import Listing
+from streamfim.results.rows import all_rows
+from streamfim.runtime.run import Run
+from streamfim.scheduler.items import Items
+from streamfim.scheduler.read import Input
+
+REPORT_FORMAT = 1
+LISTED_ROWS = 300
+_GRID = 60
+_LONGEST_LISTED = 40
+
+
+class Report(dict[str, Any]):
+    """The JSON report. Its keys can be read as attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+    def write(self, path: Any) -> None:
+        """As .json or .html."""
+        write_report(lambda: self, str(path))
+
+    def _repr_html_(self) -> str:
+        caption = f"Peak memory {format_bytes(self['peak_rss_bytes'])}, budget {format_bytes(self['budget_bytes'])}"
+        return html_table(pass_rows(self["passes"]), caption)
+
+
+def input_facts(read: Input, items: Items | None) -> dict[str, Any]:
+    described = {
+        "read_as": read.facts.descriptions,
+        "skipped": dict(read.facts.skipped),
+        "item_occurrences": read.entries,
+        "longest_basket": read.longest,
+        "distinct_items": items and items.distinct,
+    }
+    return {"baskets": read.baskets, "input": described}
+
+
+def report_of(run: Run, results: int | None, digest: dict[str, Any]) -> Report:
+    profile, budget = run.site.profile, run.site.budget
+    passes = [Report(dataclasses.asdict(record)) for record in profile.passes]
+    job = dataclasses.replace(run.job, memory=budget.total, threads=budget.threads)
+    return Report(
+        {"format": REPORT_FORMAT, "streamfim": streamfim.__version__, "job": job.as_document(), "min_count": None}
+        | run.facts
+        | {
+            "results": results,
+            "seconds": max((record["started"] + record["seconds"] for record in passes), default=0),
+            "budget_bytes": budget.total,
+            "outside_budget_bytes": run.outside,
+            "peak_rss_bytes": peak_bytes(run),
+            "source_reads": sum(one["name"] == "read" and not one["resumed"] for one in passes),
+            "passes": passes,
+            "timeline": [list(sample) for sample in profile.timeline],
+        }
+        | digest
+        | run.team.facts
+    )
+
+
+def peak_bytes(run: Run) -> int:
+    """In a caller's process the high-water mark may be from before the call."""
+    sampled = max((record.peak_rss_bytes for record in run.site.profile.passes), default=0)
+    return max(sampled, 0 if run.outside else high_water_bytes() or resident_bytes())
+
+
+def digest(listing: Listing, strongest: pa.Table) -> dict[str, Any]:
+    """What the page draws. Its size does not grow with the result."""
+    content = listing.about["content"]
+    found: dict[str, Any] = {"content": content, "strongest": [_listed(row) for row in strongest.to_pylist()]}
+    if content not in ("itemsets", "rules", "model"):
+        return found
+    sizes: Counter[int] = Counter()
+    rules, lifts = np.zeros((2, (_GRID + 1) ** 2))
+    least = math.log(min(0.5, listing.about["min_count"] / listing.catalog.baskets))
+    for rows in all_rows(listing.parts):
+        sizes.update(dict(enumerate(np.bincount(rows.lengths).tolist())))
+        if content != "itemsets":
+            count, left, right = rows.figures[:, :3].T
+            column = np.rint(_GRID * np.log(count / listing.catalog.baskets) / least).clip(0, _GRID).astype(int)
+            cells = column * (_GRID + 1) + np.rint(_GRID * count / left).astype(int)
+            rules += np.bincount(cells, minlength=len(rules))
+            np.maximum.at(lifts, cells, count / left * listing.catalog.baskets / right)
+    found["by_size"] = {str(size): count for size, count in sorted((+sizes).items())}
+    found["rule_grid"] = [
+        {
+            "support": round(math.exp(least * (cell // (_GRID + 1)) / _GRID), 9),
+            "confidence": round(cell % (_GRID + 1) / _GRID, 3),
+            "rules": int(rules[cell]),
+            "best_lift": round(float(lifts[cell]), 3),
+        }
+        for cell in np.flatnonzero(rules).tolist()
+    ]
+    return found
+
+
+def write_report(report: Callable[[], Report], path: str) -> None:
+    if format_of(path, None, REPORT_FORMATS) == "html":
+        # Loaded first, so that the peak in the report includes the plotting library.
+        from streamfim.report.page import render
+
+        text = render(report())
+    else:
+        text = json.dumps(report(), indent=1, allow_nan=False) + "\n"
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def headline(run: Run, listing: Listing) -> str:
+    content, baskets = listing.about["content"], listing.about["baskets"]
+    kind = listing.about.get("kind", "all")
+    what = "rules" if content == "model" else content if kind == "all" else f"{kind} {content}"
+    text = f"{listing.size:,} {what[:-1] if listing.size == 1 else what} from {baskets:,} basket{'s' * (baskets != 1)}"
+    if min_count := listing.about.get("min_count"):
+        text += f", at count {min_count:,} or more ({100 * min_count / baskets:.3g}%)"
+    return text + "."
+
+
+def how_read(facts: dict[str, Any]) -> list[str]:
+    if not (read := facts.get("input")):
+        return []
+    skipped = "; ".join(f"{what}: {count:,}" for what, count in read["skipped"].items())
+    return [f"Read as {'; and '.join(read['read_as'][:3])}." + (f" Skipped {skipped}." if skipped else "")]
+
+
+def sentences(run: Run, listing: Listing) -> str:
+    budget, job, peak = run.site.budget, run.job, peak_bytes(run) - run.outside
+    lines = [*how_read(run.facts), *filter(None, [run.facts.get("note")]), headline(run, listing)]
+    lines[-1] += f" Peak memory {format_bytes(peak)} of {format_bytes(budget.total)}."
+    if not listing.size and job.command in ("mine", "rules"):
+        thresholds = "--min-support or --min-confidence" if job.command == "rules" else "--min-support"
+        lines.append(
+            f"Nothing passed the thresholds. Try a lower {thresholds}; `streamfim plan` shows what each gives."
+        )
+    return "\n".join(lines)
+
+
+def _listed(row: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, and a page has no room for thousands of names."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(plain, value[:_LONGEST_LISTED]), *(["…"] if len(value) > _LONGEST_LISTED else [])]
+        if isinstance(value, str) and len(value) > 300:
+            return value[:300] + "…"
+        return "inf" if value == math.inf else value
+
+    return {name: plain(value) for name, value in row.items()}

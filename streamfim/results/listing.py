@@ -1,0 +1,100 @@
+"""A result's rows, and how they become Arrow batches."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamfim.items.arrow import arrow_of
+from streamfim.items.catalog import Catalog
+from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.jit.types import I64Matrix
+from streamfim.results.rows import BYTES_PER_LABEL, Parts, Rows, all_rows, for_each_piece, piece_labels
+from streamfim.runtime.site import Site
+from streamfim.scratch.spool import Key
+
+Value = TypeVar("Value")
+Numbers = dict[str, NDArray[Any]]
+
+FORMAT_VERSION = 1
+METADATA_KEY = "streamfim"
+_TEXT_BYTES_PER_LABEL = 6
+
+
+@dataclass
+class Listing:
+    site: Site
+    catalog: Catalog
+    parts: Parts
+    size: int
+    about: dict[str, Any]
+    """What a Parquet file carries besides the rows. `content` says what they are."""
+
+    set_columns = ("items",)
+    figure_columns = 1
+    strength = "count"
+    """The column by which the best rows are chosen."""
+
+    def numbers(self, figures: I64Matrix) -> Numbers:
+        return {"count": figures[:, 0], "support": figures[:, 0] / self.catalog.baskets}
+
+    def columns(self, rows: Rows) -> dict[str, pa.Array]:
+        sets = {name: self.catalog.named(rows.side(side)) for side, name in enumerate(self.set_columns)}
+        return sets | {name: arrow_of(values) for name, values in self.numbers(rows.figures).items()}
+
+    def batch(self, rows: Rows) -> pa.RecordBatch:
+        return pa.RecordBatch.from_pydict(self.columns(rows))
+
+    @property
+    def no_rows(self) -> Rows:
+        return Rows(Sets(np.empty(0, np.uint32), np.zeros(1, np.int64)), np.empty((0, self.figure_columns), np.int64))
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        about = json.dumps({"format": FORMAT_VERSION, **self.about})
+        return self.batch(self.no_rows).schema.with_metadata({METADATA_KEY: about})
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def with_parts(self, parts: Parts, size: int) -> "Listing":
+        return dataclasses.replace(self, parts=parts, size=size)
+
+    def mapped(self, convert: Callable[[pa.RecordBatch], Value]) -> Iterator[Value]:
+        """Each batch in order, named and converted on all threads."""
+        pieces = (piece for rows in all_rows(self.parts) for piece in self._bounded(rows))
+        with self.site.buffers(BYTES_PER_LABEL * min(piece_labels(self.site), 64 * self.size)):
+            yield from self.site.ordered(pieces, lambda rows: convert(self.batch(rows)))
+
+    def table(self) -> pa.Table:
+        batches: dict[Key, list[pa.RecordBatch]] = {}
+
+        def name(rows: Rows, key: Key) -> None:
+            batches[key] = [self.batch(piece) for piece in self._bounded(rows, slack=32)]
+
+        for_each_piece(self.site, self.parts, name)
+        return pa.Table.from_batches([batch for key in sorted(batches) for batch in batches[key]], self.schema)
+
+    def _bounded(self, rows: Rows, slack: int = 1) -> Iterator[Rows]:
+        """Long names make for shorter pieces."""
+        most, lengths = slack * _TEXT_BYTES_PER_LABEL * piece_labels(self.site), self._name_lengths
+        if len(rows.sets.items) * self._longest_name + 32 * rows.figures.size <= most:
+            yield rows
+            return
+        weights = offsets_of(lengths[rows.sets.items])[rows.sets.offsets[:: rows.sides]]
+        for start, stop in ranges_within(weights + 8 * len(self.schema) * np.arange(len(weights)), most):
+            yield rows.slice(start, stop)
+
+    @cached_property
+    def _name_lengths(self) -> NDArray[np.uint32]:
+        return self.catalog.spans.lengths
+
+    @cached_property
+    def _longest_name(self) -> int:
+        return int(self._name_lengths.max(initial=0))

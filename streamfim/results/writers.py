@@ -1,0 +1,169 @@
+"""Parquet, CSV, JSON Lines and FIMI text."""
+
+import functools
+import json
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from streamfim.items.arrow import arrow_of, flags, is_list, lists_of, text_scalar, view
+from streamfim.items.sets import offsets_of
+from streamfim.items.spans import Spans
+from streamfim.jit.types import I64
+from streamfim.memory.budget import MIB
+from streamfim.memory.ledger import BUFFERS
+from streamfim.results.listing import Listing
+
+_ROW_GROUP_COPIES = 4
+
+
+def write(listing: Listing, file: IO[bytes], form: str) -> int:
+    """Returns the number of bytes."""
+    if form == "parquet":
+        return _write_parquet(listing, file)
+    size = file.write((",".join(listing.schema.names) + "\n").encode()) if form == "csv" else 0
+    render = {"csv": _csv, "jsonl": _json_lines, "txt": _fimi}[form]
+    for rows, text in listing.mapped(lambda batch: (batch.num_rows, render(batch))):
+        size += file.write(text)
+        listing.site.profile.advance(rows)
+    return size
+
+
+def braced(sets: pa.Array) -> pa.Array:
+    return concatenated("{", _joined(sets, ", "), "}")
+
+
+def concatenated(*pieces: str | pa.Array) -> pa.Array:
+    texts = [text_scalar(piece) if isinstance(piece, str) else piece for piece in (*pieces, "")]
+    return pc.binary_join_element_wise(*texts)
+
+
+def _write_parquet(listing: Listing, file: IO[bytes]) -> int:
+    site, schema, counted = listing.site, listing.schema, _Counted(file)
+    group_bytes = max(1, min(site.budget.working // 3 // _ROW_GROUP_COPIES, 16 * MIB))
+    coded = [f"{field.name}.list.element" if is_list(field.type) else field.name for field in schema]
+    coded = [name for name, field in zip(coded, schema, strict=True) if not pa.types.is_floating(field.type)]
+    with (
+        site.ledger.reserve(BUFFERS, _ROW_GROUP_COPIES * min(group_bytes, 1024 * listing.size)),
+        pq.ParquetWriter(counted, schema, use_dictionary=coded, write_statistics=False) as writer,
+    ):
+        for group in _row_groups(listing.mapped(lambda batch: (batch, _weights(batch))), group_bytes):
+            writer.write_table(pa.Table.from_batches(group).combine_chunks())
+            site.profile.advance(sum(batch.num_rows for batch in group))
+    return counted.size
+
+
+def _row_groups(batches: Iterator[tuple[pa.RecordBatch, I64]], most_bytes: int) -> Iterator[list[pa.RecordBatch]]:
+    """Cut by the rows' own sizes, so that the file does not depend on how threads happened to batch them."""
+    group, room = [], most_bytes
+    for batch, weights in batches:
+        while weights[-1] - weights[0] >= room:
+            rows = int(weights.searchsorted(weights[0] + room))
+            yield [*group, batch.slice(0, rows)]
+            group, room, batch, weights = [], most_bytes, batch.slice(rows), weights[rows:]
+        group += [batch] if batch.num_rows else []
+        room -= weights[-1] - weights[0]
+    if group:
+        yield group
+
+
+def _weights(batch: pa.RecordBatch) -> I64:
+    """The bytes before each row."""
+    weights = 8 * batch.num_columns * np.arange(batch.num_rows + 1)
+    for column in batch.columns:
+        places = view(column.offsets) if is_list(column.type) else np.arange(len(column) + 1)
+        values = column.values if is_list(column.type) else column
+        if values.type == pa.string() and len(values):
+            weights += offsets_of(Spans.of_arrow(values).lengths)[places]
+        weights += 8 * places * is_list(column.type)
+    return weights
+
+
+class _Counted:
+    """Arrow asks a file for its position, which a pipe cannot tell."""
+
+    closed = False
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        self.size += self._file.write(data)
+
+
+def _csv(batch: pa.RecordBatch) -> pa.Buffer:
+    columns = [braced(column) if is_list(column.type) else _inert(column) for column in batch.columns]
+    sink = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
+    pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, batch.schema.names), sink, options)
+    return sink.getvalue()
+
+
+def _inert(column: pa.Array) -> pa.Array:
+    """A spreadsheet runs a cell that starts with one of these, unless an apostrophe goes before it."""
+    if column.type != pa.string():
+        return column
+    is_formula = pc.match_substring_regex(column, r"^[=+\-@\t\r]")
+    is_number = pc.match_substring_regex(column, r"^[+-]\d+(\.\d+)?$")
+    return pc.if_else(pc.and_not(is_formula, is_number), concatenated("'", column), column)
+
+
+def _json_lines(batch: pa.RecordBatch) -> memoryview:
+    pieces: list[str | pa.Array] = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        value = ["[", _joined(column, ", ", _json_values), "]"] if is_list(column.type) else [_json_values(column)]
+        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", *value]
+    return _bytes_of(concatenated(*pieces, "}\n"))
+
+
+def _json_values(values: pa.Array) -> pa.Array:
+    if values.type == pa.string():
+        return pc.fill_null(_quoted(values), text_scalar("null"))
+    texts = values.cast(pa.string())
+    if pa.types.is_floating(values.type):
+        # JSON has no infinity, but it has numbers that every reader of doubles rounds to it.
+        is_whole = arrow_of(np.abs(view(values)) < 1e10) if not values.null_count else values.is_valid()
+        is_whole = pc.and_not(is_whole, pc.match_substring_regex(texts, "[.e]"))
+        texts = pc.if_else(is_whole, concatenated(texts, ".0"), pc.replace_substring(texts, "inf", "1e999"))
+    return pc.fill_null(texts, text_scalar("null"))
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    data = np.frombuffer(texts.buffers()[2], np.uint8)
+    if len(data) and (data.min() < ord(" ") or ((data == ord('"')) | (data == ord("\\"))).any()):
+        present = np.flatnonzero(np.bincount(data, minlength=128)).tolist()
+        for special in ["\\", '"', *(chr(byte) for byte in present if byte < ord(" "))]:
+            texts = pc.replace_substring(texts, special, json.dumps(special)[1:-1])
+    return concatenated('"', texts, '"')
+
+
+def _fimi(batch: pa.RecordBatch) -> memoryview:
+    sides = [_joined(column, " ", _fimi_values) for column in batch.columns if is_list(column.type)]
+    rule = functools.reduce(lambda left, right: concatenated(left, " ==> ", right), sides)
+    return _bytes_of(concatenated(rule, " (", batch.column("count").cast(pa.string()), ")\n"))
+
+
+def _fimi_values(values: pa.Array) -> pa.Array:
+    """A name with a space is quoted, so that it stays one item."""
+    if values.type != pa.string():
+        return values.cast(pa.string())
+    data = np.frombuffer(values.buffers()[2], np.uint8)
+    if not len(data) or data.min() > ord('"'):
+        return values
+    return pc.if_else(arrow_of(flags(pc.match_substring_regex(values, r'[\s"]'))), _quoted(values), values)
+
+
+def _joined(sets: pa.Array, glue: str, spell: Callable[[pa.Array], pa.Array] | None = None) -> pa.Array:
+    values = spell(sets.values) if spell else sets.values.cast(pa.string())
+    return pc.binary_join(lists_of(view(sets.offsets), values), text_scalar(glue))
+
+
+def _bytes_of(lines: pa.Array) -> memoryview:
+    spans = Spans.of_arrow(lines)
+    return spans.data[: spans.ends[-1]].data

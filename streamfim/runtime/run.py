@@ -1,0 +1,57 @@
+"""A run: what a job holds from its start until its result is closed."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import streamfim
+from streamfim.config.job import Job
+from streamfim.memory.budget import Budget
+from streamfim.runtime.site import Site
+from streamfim.runtime.team import Team
+from streamfim.scratch.checkpoint import Checkpoint
+from streamfim.scratch.folder import WorkFolder, clear_abandoned
+from streamfim.sources.files import stamp
+
+
+class Run:
+    def __init__(
+        self, job: Job, inputs: list[str], budget: Budget, outside: int, progress: Callable[[Any], Any] | None
+    ) -> None:
+        self.job = job
+        self.outside = outside
+        """The resident bytes that the caller had before, which the budget does not cover."""
+        self.facts: dict[str, Any] = {}
+        """For the report."""
+        self.basis: object = None
+        """A result whose scratch data this run still reads."""
+        stamps = {os.path.realpath(file): stamp(file) for file in [*inputs, *filter(None, [job.item_map])]}
+        can_resume = job.work_dir and inputs and all(stamps.values()) and not job.cluster
+        settings = _settings(job, list(stamps), budget)
+        name = f"streamfim-job-{hashlib.sha256(settings.encode()).hexdigest()[:16]}" if can_resume else None
+        clear_abandoned()
+        self._folder = WorkFolder(Path(job.work_dir) if job.work_dir else None, name)
+        weakref.finalize(self, self._folder.close)
+        self.site = Site(budget, self._folder, progress)
+        self.site.profile.outside = outside
+        self._checkpoint = None
+        if can_resume and self._folder.path.name == name:
+            identity = {"streamfim": streamfim.__version__, "a setting": settings, **stamps}
+            self._checkpoint = Checkpoint(self.site.scratch, self.site.profile, identity, job.resume)
+        self.team = Team(self.site, self._checkpoint)
+
+    def close(self, failed: bool = False) -> None:
+        """A checkpoint outlives a failure."""
+        self._folder.close(keep=failed and self._checkpoint is not None and self._checkpoint.has_steps)
+
+
+def _settings(job: Job, files: list[str], budget: Budget) -> str:
+    """All that decides which steps the job takes and what they give."""
+    core = dataclasses.replace(job, input=(), item_map=None, work_dir=None, resume=False, memory=None, threads=None)
+    document = core.as_document() | {"output": job.sort, "files": files}
+    return json.dumps([document, dataclasses.astuple(budget)])

@@ -1,0 +1,127 @@
+"""One machine's part in a run: its threads, its memory and its scratch space."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from typing import Any, TypeVar
+
+from streamfim.memory.budget import Budget
+from streamfim.memory.ledger import BUFFERS, Ledger
+from streamfim.report.profile import Pass, Profile, Progress
+from streamfim.scratch.folder import WorkFolder
+from streamfim.scratch.spool import Spool
+from streamfim.scratch.tape import Scratch
+
+Task = TypeVar("Task")
+Value = TypeVar("Value")
+
+_PATIENCE_SECONDS = 0.5
+"""How long Ctrl-C waits for threads, one of which may be blocked on a pipe or compiling."""
+
+
+class Stopped(Exception):
+    """Ends a thread whose work is no longer wanted."""
+
+
+class Site:
+    def __init__(
+        self,
+        budget: Budget,
+        folder: WorkFolder,
+        progress: Callable[[Progress], Any] | None = None,
+        place: tuple[int, int] = (0, 1),
+    ) -> None:
+        self.budget = budget
+        self.threads = budget.threads
+        self.index, self.sites = place
+        self.ledger = Ledger(budget)
+        self.scratch = Scratch(self.ledger, folder)
+        self.profile = Profile(self.ledger, self.scratch.traffic, progress)
+        self.cancelled = threading.Event()
+        self._failed = threading.Event()
+
+    def share(self, fraction: float, most: int | None = None) -> int:
+        """Each thread's part of a fraction of the working memory."""
+        size = max(1, int(self.budget.working * fraction) // self.threads)
+        return min(size, most or size)
+
+    def buffers(self, per_thread: int) -> contextlib.AbstractContextManager[None]:
+        return self.ledger.reserve(BUFFERS, per_thread * self.threads)
+
+    def spool(self) -> Spool:
+        return Spool(self.scratch.tape())
+
+    def recording(
+        self, name: str, total: int | None = None, unit: str = "bytes", **facts: Any
+    ) -> contextlib.AbstractContextManager[Pass]:
+        return self.profile.record(Pass(name, **facts), total, unit)
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Act as the only site, for a problem whose baskets are all here."""
+        place, self.index, self.sites = (self.index, self.sites), 0, 1
+        try:
+            yield
+        finally:
+            self.index, self.sites = place
+
+    def check(self) -> None:
+        """Long loops call this between kernels, so that a failure or Ctrl-C ends them."""
+        if self._failed.is_set() or self.cancelled.is_set():
+            raise Stopped
+
+    def each(self, tasks: Iterable[Task], work: Callable[[Task, int], object], threads: int | None = None) -> None:
+        """Call `work(task, thread)` on all threads. A task is drawn only when a thread is free for it."""
+        queue, lock, done = iter(tasks), threading.Lock(), object()
+
+        def drain(thread: int) -> None:
+            while True:
+                with lock:
+                    self.check()
+                    task: Any = next(queue, done)
+                if task is done:
+                    return
+                work(task, thread)
+                del task
+
+        threads = threads or self.threads
+        with self._pool() as start:
+            running = [start(drain, thread) for thread in range(threads)]
+            for finished in futures.as_completed(running):
+                finished.result()
+
+    def ordered(self, tasks: Iterable[Task], work: Callable[[Task], Value]) -> Iterator[Value]:
+        """`map(work, tasks)`, with each thread one task ahead of the caller."""
+        ahead: deque[futures.Future[Value]] = deque()
+        with futures.ThreadPoolExecutor(self.threads) as pool:
+            for task in tasks:
+                ahead.append(pool.submit(work, task))
+                if len(ahead) > self.threads:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+
+    @contextlib.contextmanager
+    def _pool(self) -> Iterator[Callable[..., futures.Future[None]]]:
+        pool = futures.ThreadPoolExecutor(self.threads)
+        running: list[futures.Future[None]] = []
+
+        def start(*call: Any) -> futures.Future[None]:
+            running.append(pool.submit(*call))
+            return running[-1]
+
+        try:
+            yield start
+        except KeyboardInterrupt:
+            self.cancelled.set()
+            futures.wait(running, _PATIENCE_SECONDS)
+            raise
+        except BaseException:
+            self._failed.set()
+            futures.wait(running)
+            self._failed.clear()
+            raise
+        finally:
+            pool.shutdown(wait=False)

@@ -1,0 +1,77 @@
+"""The executor of a plan. A plan is written once, against this class; `Cluster` overrides it."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from streamfim.report.profile import Pass
+from streamfim.runtime.site import Site
+from streamfim.scratch.checkpoint import Checkpoint
+from streamfim.scratch.partitions import Partitions
+from streamfim.scratch.spool import Spool
+from streamfim.stores import Tally
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+OnSite = Callable[Concatenate[Site, Arguments], Value]
+
+
+class Team:
+    """The sites that hold the baskets: here, one.
+
+    What `each` and `step` return stays on the sites. A plan may only pass it to further calls, where each
+    site gets its own.
+    """
+
+    size = 1
+    is_local = True
+
+    def __init__(self, site: Site, checkpoint: Checkpoint | None = None) -> None:
+        self.site = site
+        self.facts: dict[str, Any] = {}
+        """For the report."""
+        self._checkpoint = checkpoint
+
+    def each(
+        self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
+    ) -> Value:
+        return function(self.site, *arguments, **named)
+
+    def step(
+        self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
+    ) -> Value:
+        """As `each`, for work that a resumed run does not do again."""
+        return self.remembered(lambda: self.each(function, *arguments, **named))
+
+    def remembered(self, compute: Callable[[], Value]) -> Value:
+        return self._checkpoint.step(compute) if self._checkpoint else compute()
+
+    @contextlib.contextmanager
+    def recording(self, name: str, **facts: Any) -> Iterator[Pass]:
+        """A pass that spans several calls."""
+        with self.site.recording(name, **facts) as record:
+            yield record
+
+    def gather(
+        self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
+    ) -> list[Value]:
+        """Small values, brought from each site to the plan."""
+        return [self.each(function, *arguments, **named)]
+
+    def shuffle(self, partitions: Partitions) -> Partitions:
+        """Moves partition i, from every site, to site i modulo their number."""
+        return partitions
+
+    def collect(self, spool: Spool) -> Spool:
+        """The sites' blocks, in one spool on the plan's own site."""
+        return spool
+
+    def spread(self, spool: Spool) -> Spool:
+        """A copy for every site of the blocks that any site has."""
+        return spool
+
+    def combine(self, tally: Tally) -> None:
+        """Merges the other sites' tallies into that of site 0."""
+
+    def dismiss(self) -> None:
+        """The plan needs the baskets no more."""

@@ -1,0 +1,1 @@
+"""The plans: which passes run, with which count store."""

@@ -1,0 +1,119 @@
+"""Between the first pass and the second: which items are frequent."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamfim.config.job import Job, flag_of
+from streamfim.errors import InputError, did_you_mean
+from streamfim.items import bins, census
+from streamfim.items.catalog import Catalog
+from streamfim.items.cleaning import normalised_texts
+from streamfim.mining.sweep import Stored
+from streamfim.runtime.site import Site
+from streamfim.runtime.team import Team
+from streamfim.scheduler.read import Input, Spooled
+from streamfim.scratch.spool import Spool
+
+ITEM_OPTIONS = ("include", "exclude", "antecedent", "consequent")
+_NAMES_TO_SUGGEST_FROM = 20_000
+
+
+@dataclass
+class Items:
+    """Every item of the input, with its count."""
+
+    editions: Spool
+    totals: Spool
+    histogram: Counter[int]
+    bins: list[bins.Bins]
+
+    @property
+    def distinct(self) -> int:
+        return self.histogram.total()
+
+    def count_of_nth(self, place: int) -> int:
+        """Or that of the rarest item, if there are fewer."""
+        counts = sorted(self.histogram, reverse=True)
+        reached = np.cumsum([self.histogram[count] for count in counts]).searchsorted(place)
+        return counts[min(int(reached), len(counts) - 1)] if counts else 1
+
+    def frequent(self, min_count: int) -> int:
+        return sum(items for count, items in self.histogram.items() if count >= min_count)
+
+
+def total_items(team: Team, job: Job, read: Input) -> Items:
+    with team.recording("count items") as record:
+        editions, cuts = team.each(_editions, read.spooled), []
+        bin_count = job.bins if job.bins is not None else bins.USUAL_BINS * bool(job.class_column)
+        if bin_count and read.facts.layout == "table":
+            columns = [name for name in read.facts.columns if name != read.facts.class_column]
+            values = team.gather(bins.numeric_values, editions, normalised_texts(columns, job.fold_case))
+            cuts = bins.choose(values, bin_count)
+            editions = team.each(census.rename_all, editions, bins.Binning(cuts))
+        parts = team.gather(census.partition_count, read.edition_bytes)[0]
+        totals = team.each(census.add_up, team.shuffle(team.each(census.scatter_counts, editions, parts)))
+        items = Items(editions, totals, sum(team.gather(census.histogram, totals), Counter()), cuts)
+        record.candidates = items.distinct
+        if not job.per_class_support:
+            record.survivors = items.frequent(job.threshold(read.baskets))
+    return items
+
+
+def named_items(job: Job, option: str) -> list[str]:
+    given = getattr(job, option)
+    return list(dict.fromkeys(normalised_texts(given, job.fold_case))) if given else []
+
+
+def check_names(team: Team, job: Job, read: Input, items: Items) -> None:
+    wanted = {option: named_items(job, option) for option in ITEM_OPTIONS}
+    if not (names := [name for given in wanted.values() for name in given]):
+        return
+    known = set().union(*team.gather(census.known_names, items.totals, read.facts.kind, names))
+    for option, given in wanted.items():
+        for name in given:
+            if name not in known:
+                common = _frequent(
+                    team,
+                    read,
+                    items,
+                    items.count_of_nth(_NAMES_TO_SUGGEST_FROM) + (items.distinct > _NAMES_TO_SUGGEST_FROM),
+                )
+                raise unknown_item(option, name, common.names)
+            if option != "exclude" and name in wanted["exclude"]:
+                raise InputError(f"{name!r} is given to both {flag_of(option)} and --exclude.")
+
+
+def unknown_item(option: str, name: str, known: pa.Array, what: str = "no item") -> InputError:
+    choices = known[:_NAMES_TO_SUGGEST_FROM].cast(pa.string()).to_pylist()
+    return InputError(f"{flag_of(option)}: there is {what} {name!r}.{did_you_mean(name, choices)}")
+
+
+def frequent_items(team: Team, job: Job, read: Input, items: Items, min_count: int) -> tuple[Catalog, Stored]:
+    catalog = _frequent(team, read, items, min_count)
+    if job.exclude:
+        catalog = catalog.without(label for name in named_items(job, "exclude") for label in catalog.labels(name))
+    census.hold_item_table(team.site, catalog)
+    return catalog, team.each(labelled, read.spooled, items.editions, catalog.keys)
+
+
+def labelled(site: Site, spooled: Spooled, editions: Spool, keys: pa.Array) -> Stored:
+    return Stored(spooled.baskets, census.label_editions(site, editions, keys))
+
+
+def labels_of(catalog: Catalog, names: Sequence[str], classes_first: bool = False) -> list[int] | None:
+    """None if one of the items is not frequent. An item and a class may have the same name."""
+    labels = [catalog.labels(name) for name in names]
+    return [found[0 if classes_first else -1] for found in labels] if all(labels) else None
+
+
+def _frequent(team: Team, read: Input, items: Items, min_count: int) -> Catalog:
+    names, counts = zip(*team.gather(census.frequent, items.totals, min_count, read.facts.kind), strict=True)
+    return Catalog.in_order(pa.concat_arrays(names), np.concatenate(counts), read.baskets)
+
+
+def _editions(site: Site, spooled: Spooled) -> Spool:
+    return spooled.editions

@@ -1,0 +1,99 @@
+"""From the input to its frequent itemsets, by whichever plan the job names."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamfim.config.job import Job
+from streamfim.items.catalog import Catalog
+from streamfim.mining.findings import Found, Wanted
+from streamfim.mining.problem import KINDS, MAXIMAL, NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.sweep import Stored, count_items
+from streamfim.runtime.team import Team
+from streamfim.scheduler import depth_first
+from streamfim.scheduler.items import Items, check_names, frequent_items, labels_of, named_items, total_items
+from streamfim.scheduler.level_wise import apriori
+from streamfim.scheduler.pairs import Counting
+from streamfim.scheduler.read import Input, read_input
+from streamfim.scheduler.toivonen import toivonen
+from streamfim.sources.source import Source
+
+_PLANS = {"auto": depth_first.mine, "apriori": apriori, "toivonen": toivonen}
+_TOP_STEP = 4
+
+
+@dataclass
+class Mined:
+    """Itemsets in short form, of which those that meet `goal` are meant."""
+
+    catalog: Catalog
+    found: Found
+    goal: Goal
+
+    @property
+    def size(self) -> float:
+        return float(self.found.itemsets.sum())
+
+
+class Miner:
+    """The input, read and counted, and ready for any number of searches."""
+
+    def __init__(self, team: Team, job: Job, origin: Source) -> None:
+        self.team, self.job = team, job
+        self.input: Input = team.remembered(lambda: read_input(team, job, origin))
+        self.items: Items = team.remembered(lambda: total_items(team, job, self.input))
+        check_names(team, job, self.input, self.items)
+
+    @property
+    def goal(self) -> Goal:
+        job = self.job
+        return Goal(
+            job.threshold(self.input.baskets), KINDS.index(job.kind), job.min_length, job.max_length or NO_LIMIT
+        )
+
+    def frequent(self, min_count: int) -> tuple[Catalog, Stored]:
+        return frequent_items(self.team, self.job, self.input, self.items, min_count)
+
+    def itemsets(self) -> Mined:
+        """For `--top`, the threshold starts high, and is lowered until enough itemsets reach it."""
+        job, goal = self.job, self.goal
+        descends = job.top is not None and goal.kind != MAXIMAL
+        min_count = max(goal.min_count, self.items.count_of_nth(job.top or 1) if descends else 0)
+        while True:
+            catalog, stored = self.frequent(min_count)
+            wanted = Wanted(goal._replace(min_count=min_count), job.max_results, job.top)
+            mined = self.search(catalog, stored, labels_of(catalog, named_items(job, "include")), wanted)
+            if min_count == goal.min_count or mined.size >= (job.top or 0):
+                return mined
+            min_count = max(goal.min_count, min_count // _TOP_STEP)
+            del catalog, stored, mined
+
+    def search(
+        self, catalog: Catalog, stored: Stored, required: Sequence[int] | None, wanted: Wanted, first_label: int = 0
+    ) -> Mined:
+        """The itemsets that hold every `required` label, and otherwise labels from `first_label` on."""
+        counting = self.counting(catalog, stored, required, wanted.goal, first_label)
+        found = _PLANS[self.job.algorithm](counting, wanted)
+        wanted.check(found.itemsets.sum())
+        is_cut = wanted.top is not None and len(found.counts) and found.itemsets.sum() >= wanted.top
+        return Mined(catalog, found, wanted.goal._replace(min_count=int(found.counts[-1])) if is_cut else wanted.goal)
+
+    def counting(
+        self, catalog: Catalog, stored: Stored, required: Sequence[int] | None, goal: Goal, first_label: int = 0
+    ) -> Counting:
+        fixed = np.array(sorted(set(required or ())), np.uint32)
+        labels = np.setdiff1d(np.arange(first_label, len(catalog), dtype=np.uint32), fixed, assume_unique=True)
+        counts, support = catalog.counts[labels] * (required is not None), catalog.baskets
+        if required:
+            everything = Problem(labels, counts, len(labels), Prefix(support), fixed)
+            counts, support = self.team.remembered(lambda: self._select(stored, everything))
+        problem = Problem.ranked(labels, counts, np.ones(len(labels), np.bool_), Prefix(support, fixed), goal)
+        problem = dataclasses.replace(problem, required=fixed)
+        return Counting(self.team, stored, problem, catalog.keys, self.job.store, self.input.bitset)
+
+    def _select(self, stored: Stored, problem: Problem) -> tuple[np.ndarray, int]:
+        with self.team.recording("select baskets", why="Only the baskets that hold the wanted items are searched."):
+            counts, baskets = zip(*self.team.gather(count_items, stored, problem), strict=True)
+        return np.sum(counts, axis=0), sum(baskets)

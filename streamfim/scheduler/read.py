@@ -1,0 +1,216 @@
+"""The first pass: the source is read, once, into a spool of numbered baskets."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamfim.config.job import Job
+from streamfim.errors import InputError
+from streamfim.items.cleaning import Cleaner
+from streamfim.items.sets import Sets
+from streamfim.items.vocabulary import Vocabulary, check_lengths
+from streamfim.jit.types import U8
+from streamfim.memory.budget import MIB
+from streamfim.mining.sweep import Stored
+from streamfim.runtime.site import Site
+from streamfim.runtime.team import Team
+from streamfim.scratch import records
+from streamfim.scratch.partitions import Partitions
+from streamfim.scratch.spool import Key, Spool
+from streamfim.sources import grouping, source
+from streamfim.sources.files import stamp
+from streamfim.sources.reading import BLANK_ROWS, BYTES_PER_CELL, INCOMPLETE_LINES, Baskets, Chunks, Facts, Reading
+from streamfim.sources.source import Source
+from streamfim.stores import Filter, store_named
+
+_LONGEST_TO_HASH_EARLY = 2_000
+_EARLY_FILTER_SHARE = 0.4
+
+
+@dataclass
+class Spooled:
+    """One site's share of the input."""
+
+    baskets: Spool
+    editions: Spool
+
+
+@dataclass
+class Input:
+    """The input as a whole."""
+
+    spooled: Spooled
+    facts: Facts
+    baskets: int
+    entries: int
+    longest: int
+    edition_bytes: int
+    bitset: U8 | None = None
+    """Of the store's first filter, if that was filled during the read."""
+
+
+def read_input(team: Team, job: Job, origin: Source, model: Facts | None = None) -> Input:
+    stamps = [stamp(file) for file in origin] if isinstance(origin, list) else []
+    try:
+        found = _read(team, job, origin, model, split_files=True)
+    except InputError:
+        if team.size == 1:
+            raise
+        # A file may have been cut inside a quoted field. Reading it whole also gives true line numbers.
+        found = _read(team, job, origin, model, split_files=False)
+    for file, before in zip(origin if stamps else (), stamps, strict=True):
+        if stamp(file) != before:
+            raise InputError(f"{file} changed while it was being read. Run the job again when it is complete.")
+    if not found.baskets:
+        name = "The input" if len(stamps) != 1 or origin[0] == "-" else origin[0]
+        skipped = ", ".join(f"{count:,} {what}" for what, count in found.facts.skipped.items())
+        raise InputError(f"{name} has no baskets" + (f" (skipped: {skipped})." if skipped else ": it is empty."))
+    return found
+
+
+def _read(team: Team, job: Job, origin: Source, model: Facts | None, split_files: bool) -> Input:
+    with team.recording("read", reads="source") as record:
+        spooler = team.each(_Spooler, job, origin, model, split_files)
+        team.each(_read_source, spooler)
+        if not job.is_long:
+            record.store = team.gather(_finish, spooler)[0]
+    if job.is_long:
+        with team.recording("group order lines") as record:
+            team.each(_group_lines, spooler, team.shuffle(team.each(_take_lines, spooler)))
+            record.store = team.gather(_finish, spooler)[0]
+    totals = team.gather(_totals, spooler)
+    return Input(
+        team.each(_spooled, spooler),
+        Facts.joined([site.facts for site in totals]),
+        sum(site.baskets for site in totals),
+        sum(site.entries for site in totals),
+        max(site.longest for site in totals),
+        sum(site.edition_bytes for site in totals),
+        totals[0].bitset,
+    )
+
+
+@dataclass
+class _Totals:
+    facts: Facts
+    baskets: int = 0
+    entries: int = 0
+    longest: int = 0
+    edition_bytes: int = 0
+    bitset: U8 | None = None
+
+
+class _Spooler:
+    def __init__(self, site: Site, job: Job, origin: Source, model: Facts | None, split_files: bool) -> None:
+        self.site, self.origin = site, origin
+        self.reading = Reading(site, job, model, split_files)
+        self.spooled = Spooled(site.spool(), site.spool())
+        self.totals = _Totals(self.reading.facts)
+        self.size = source.total_bytes(origin)
+        self.lines: Partitions = grouping.new_line_partitions(site, self.size) if job.is_long else []
+        item_map = source.read_item_map(self.reading, job.item_map) if job.item_map else None
+        cleaner, editions = Cleaner(job.missing, job.fold_case, item_map), itertools.count()
+        self.vocabularies = [Vocabulary(site, cleaner, self.spooled.editions, editions) for _ in range(site.threads)]
+        self._lock = threading.Lock()
+        self._next_estimate = 64 * MIB
+
+    @functools.cached_property
+    def early_filter(self) -> Filter | None:
+        """It needs the threshold at the end of the read, and items that are not renamed afterwards."""
+        job, site = self.reading.job, self.site
+        is_settled = job.top is None and not job.class_column and not job.bins
+        if job.store == "auto" or site.sites > 1 or not is_settled:
+            return None
+        memory = min(int(_EARLY_FILTER_SHARE * site.budget.working), 4 * (self.size or 1 << 40) + 4096)
+        return store_named(job.store).early_filter(site, memory, job.min_count)
+
+    def take(self, tasks: Iterable[Chunks]) -> None:
+        def work(task: tuple[int, Chunks], thread: int) -> None:
+            for piece, chunk in enumerate(task[1]):
+                self.site.check()
+                if isinstance(chunk, Baskets):
+                    self._spool(chunk, (task[0], piece), thread)
+                else:
+                    check_lengths(chunk.keys)
+                    check_lengths(chunk.items)
+                    self.reading.skip(INCOMPLETE_LINES, records.scatter(*chunk, self.lines))
+                self._estimate_space()
+
+        cells = min(self.reading.cells_per_chunk, 16 * (self.size or 1 << 40))
+        with self.site.buffers(BYTES_PER_CELL * cells):
+            self.site.each(enumerate(tasks), work)
+
+    def _spool(self, chunk: Baskets, key: Key, thread: int) -> None:
+        vocabulary, reading = self.vocabularies[thread], self.reading
+        baskets, missing = vocabulary.number(chunk.rows, reading.facts.kind, chunk.keep_empty)
+        if reading.job.is_long:
+            reading.skip(INCOMPLETE_LINES, missing)
+        else:
+            reading.skip(BLANK_ROWS, chunk.rows.size - baskets.size)
+        keys = () if chunk.keys is None else chunk.keys.gather()
+        Stored(self.spooled.baskets).add(key, baskets, vocabulary.edition, *keys)
+        longest = int(baskets.lengths.max(initial=0))
+        with self._lock:
+            self.totals.baskets += baskets.size
+            self.totals.entries += len(baskets.items)
+            self.totals.longest = max(self.totals.longest, longest)
+            early_filter = self.early_filter if self.totals.longest <= _LONGEST_TO_HASH_EARLY else None
+        if early_filter:
+            early_filter.add(Sets(vocabulary.hashes()[baskets.items], baskets.offsets), thread)
+
+    def _estimate_space(self) -> None:
+        """From how much of the input has been read, and how much scratch data that gave."""
+        done, total = self.site.profile.progress.done, self.site.profile.progress.total
+        if total and done >= self._next_estimate:
+            self._next_estimate = 2 * done
+            held = self.spooled.baskets.tape.size + sum(partition.tape.size for partition in self.lines)
+            self.site.scratch.expect(int(held * max(0, total - done) / done))
+
+
+def _read_source(site: Site, spooler: _Spooler) -> None:
+    site.profile.begin_sweep(spooler.size and spooler.size // site.sites)
+    spooler.take(source.tasks(spooler.reading, spooler.origin))
+    site.profile.current.bytes_read = site.profile.progress.done
+
+
+def _take_lines(site: Site, spooler: _Spooler) -> Partitions:
+    lines, spooler.lines = spooler.lines, []
+    return lines
+
+
+def _group_lines(site: Site, spooler: _Spooler, lines: Partitions) -> None:
+    site.profile.begin_sweep(sum(partition.tape.size for partition in lines))
+    with site.buffers(grouping.BYTES_PER_PART_BYTE * grouping.part_bytes(site)):
+        spooler.take(grouping.baskets_of(spooler.reading, lines.pop()) for _ in range(len(lines)))
+
+
+def _finish(site: Site, spooler: _Spooler) -> str | None:
+    """Returns the store's name if its first filter was filled."""
+    job, totals = spooler.reading.job, spooler.totals
+    while spooler.vocabularies:
+        spooler.vocabularies.pop().close()
+    totals.edition_bytes = spooler.spooled.editions.tape.size
+    # A very long basket has too many pairs until its rare items are dropped, so it needs a later sweep.
+    if spooler.early_filter and totals.longest <= _LONGEST_TO_HASH_EARLY:
+        totals.bitset = spooler.early_filter.bitset(job.threshold(totals.baskets))
+        site.profile.current.bucket_fill = fill_of(totals.bitset)
+    spooler.early_filter = None
+    return None if totals.bitset is None else job.store
+
+
+def fill_of(bitset: U8) -> float:
+    return (
+        sum(int(np.bitwise_count(bitset[at : at + MIB]).sum()) for at in range(0, len(bitset), MIB)) / len(bitset) / 8
+    )
+
+
+def _totals(site: Site, spooler: _Spooler) -> _Totals:
+    return spooler.totals
+
+
+def _spooled(site: Site, spooler: _Spooler) -> Spooled:
+    return spooler.spooled

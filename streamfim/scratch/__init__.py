@@ -1,0 +1,1 @@
+"""Intermediate data: in memory while it fits, in files after that."""

@@ -1,0 +1,159 @@
+"""Checkpoints: what each finished step of a plan returned, as JSON and checksummed files. No pickles.
+
+A plan takes the same steps whenever its job and input are the same, so the n-th step's value can be given
+back in place of taking it.
+"""
+
+import dataclasses
+import json
+import logging
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+
+from streamfim.memory.budget import MIB
+from streamfim.memory.ledger import BUFFERS
+from streamfim.report.profile import Pass, Profile
+from streamfim.scratch.spool import Spool
+from streamfim.scratch.tape import Scratch, Tape
+
+log = logging.getLogger("streamfim")
+Value = TypeVar("Value")
+
+
+class Checkpoint:
+    def __init__(self, scratch: Scratch, profile: Profile, identity: dict[str, Any], resume: bool) -> None:
+        """`identity` holds all that the steps depend on, under names that can be shown to the user."""
+        self._scratch, self._profile = scratch, profile
+        self._identity = json.loads(json.dumps(identity))
+        self._steps: list[Any] = []
+        self._checksums: dict[str, str] = {}
+        self._taken = 0
+        self._is_stepping = False
+        self._manifest = scratch.folder.path / "0.json"
+        if resume:
+            self._load()
+        for file in scratch.folder.files():
+            if file.name not in self._checksums and (file != self._manifest or not self._steps):
+                file.unlink()
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._steps)
+
+    def step(self, compute: Callable[[], Value]) -> Value:
+        if self._is_stepping:
+            return compute()
+        self._taken += 1
+        if self._taken <= len(self._steps):
+            for name, reads, store in self._steps[self._taken - 1]["passes"]:
+                self._profile.note_resumed(Pass(name, reads, store, resumed=True))
+            return self._decoded(self._steps[self._taken - 1]["value"])
+        before, self._is_stepping = len(self._profile.passes), True
+        try:
+            with self._profile.holding_back_ends():
+                value = compute()
+                passes = [(one.name, one.reads, one.store) for one in self._profile.passes[before:]]
+                self._steps.append({"passes": passes, "value": self._encoded(value)})
+                self._save()
+        finally:
+            self._is_stepping = False
+        return value
+
+    def _save(self) -> None:
+        content = json.dumps({"identity": self._identity, "files": self._checksums, "steps": self._steps}).encode()
+        with self._scratch.writing():
+            draft = self._scratch.folder.new_file("draft")
+            draft.write_bytes(_checksum([content]).encode() + b"\n" + content)
+            draft.replace(self._manifest)
+
+    def _load(self) -> None:
+        if not self._manifest.exists():
+            log.info("There is no checkpoint of this job, so it starts afresh.")
+            return
+        checksum, _, content = self._manifest.read_bytes().partition(b"\n")
+        fault = None if checksum == _checksum([content]).encode() else "it is damaged"
+        saved = {"identity": self._identity, "files": {}} if fault else json.loads(content)
+        for name, value in self._identity.items():
+            fault = fault or (None if saved["identity"].get(name) == value else f"{name} has changed")
+        for name, expected in saved["files"].items():
+            file = self._manifest.with_name(name)
+            fault = fault or (None if file.exists() and _checksum(_blocks(file)) == expected else f"{name} is damaged")
+        if fault:
+            log.warning("The checkpoint cannot be used, because %s. Starting afresh.", fault)
+        else:
+            self._steps, self._checksums = saved["steps"], saved["files"]
+
+    def _encoded(self, value: Any) -> Any:
+        match value:
+            case None | bool() | int() | float() | str():
+                return value
+            case Tape():
+                file = value.persist()
+                if file.name not in self._checksums:
+                    self._checksums[file.name] = _checksum(_blocks(file))
+                return {"tape": file.name}
+            case Spool():
+                return {"spool": self._encoded([value.tape, value.directory])}
+            case np.ndarray():
+                tape = self._scratch.tape()
+                tape.persist()
+                tape.append(value)
+                return {"array": [self._encoded(tape), value.dtype.str, value.shape]}
+            case pa.DataType():
+                return {"type": str(value)}
+            case pa.Array():
+                batch = pa.RecordBatch.from_arrays([value], ["values"]).serialize()
+                return {"arrow": self._encoded([value.type, np.frombuffer(batch, np.uint8)])}
+            case Counter():
+                return {"counter": list(value.items())}
+            case list() | tuple() if not hasattr(value, "_fields"):
+                return list(map(self._encoded, value))
+        names = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+        members = [self._encoded(getattr(value, name)) for name in names]
+        return {"record": [type(value).__module__, type(value).__name__, members]}
+
+    def _decoded(self, value: Any) -> Any:
+        match value:
+            case list():
+                return list(map(self._decoded, value))
+            case {"tape": name}:
+                tape = self._scratch.tape()
+                tape.adopt(self._manifest.with_name(name))
+                return tape
+            case {"spool": parts}:
+                return Spool(*self._decoded(parts))
+            case {"array": [stored, dtype, shape]}:
+                array = self._scratch.ledger.zeros(BUFFERS, tuple(shape), np.dtype(dtype))
+                self._decoded(stored).read_into(0, array.reshape(-1).view(np.uint8))
+                return array
+            case {"type": name}:
+                return pa.type_for_alias(name)
+            case {"arrow": parts}:
+                kind, data = self._decoded(parts)
+                return pa.ipc.read_record_batch(pa.py_buffer(data), pa.schema({"values": kind})).column(0)
+            case {"counter": pairs}:
+                return Counter(dict(pairs))
+            case {"record": [module, name, members]} if module.startswith("streamfim."):
+                record = getattr(sys.modules[module], name)
+                assert dataclasses.is_dataclass(record) or hasattr(record, "_fields")
+                return record(*self._decoded(members))
+        return value
+
+
+def _blocks(file: Path) -> Iterator[bytes]:
+    with file.open("rb") as stream:
+        yield from iter(lambda: stream.read(MIB), b"")
+
+
+def _checksum(blocks: Iterator[bytes] | list[bytes]) -> str:
+    digest = mmh3.mmh3_x64_128()
+    for block in blocks:
+        digest.update(block)
+    return digest.digest().hex()

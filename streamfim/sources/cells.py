@@ -1,0 +1,185 @@
+"""Rows of cells become rows of items, each column in its own way."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfim.errors import InputError
+from streamfim.items.cleaning import CLASS_MARK
+from streamfim.items.spans import Spans, Tokens, bounds, copy_name, same_bytes, word_at
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import I64, U8, Bools
+from streamfim.sources.layout import Layout
+from streamfim.sources.reading import BLANK_ROWS, Baskets, Reading
+
+KEY_GLUE = "\x1f"
+_IGNORED, _VALUE, _FLAG = range(3)
+_LOWER_CASE = 0x2020_2020_2020_2020
+
+
+def _words(*words: str) -> tuple[int, ...]:
+    return tuple(int.from_bytes(word.encode(), "little") | _LOWER_CASE for word in words)
+
+
+_TRUE, _FALSE = _words("true", "t", "yes", "y", "x"), _words("false", "f", "no", "n", "nan")
+
+
+class _Columns(NamedTuple):
+    roles: U8
+    """The last one also serves for every column after it."""
+    tags: Spans
+    """What goes before a value; or for a flag, the item's name."""
+    missing: Spans
+
+
+class CellReader:
+    def __init__(self, reading: Reading, layout: Layout, columns: Sequence[int]) -> None:
+        """`columns` says which of the layout's columns each cell of a row belongs to."""
+        self._reading = reading
+        self._names = [layout.names[column] for column in columns]
+        is_flag = [layout.kind == "onehot" and column != layout.label for column in columns]
+        roles = [_IGNORED if column in layout.ignored else _VALUE for column in columns]
+        tags = [layout.names[at] if flag else layout.tag(at) for at, flag in zip(columns, is_flag, strict=True)]
+        self._keep_empty = layout.kind == "onehot" or reading.keeps_rows
+        self._columns = _Columns(
+            np.array([*(role * (1 + flag) for role, flag in zip(roles, is_flag, strict=True)), _VALUE], np.uint8),
+            Spans.of_texts([*tags, ""]),
+            Spans.of_texts([token.strip() for token in reading.job.missing]),
+        )
+
+    def baskets(self, rows: Tokens, place: Callable[[int], str], keep_empty: bool = False) -> Iterator[Baskets]:
+        """`place` turns a position in the cells' data into words for a message."""
+        longest_tag = int(self._columns.tags.lengths.max())
+        room = 8 * self._reading.cells_per_chunk
+        done = 0
+        while done < rows.size:
+            cells = rows.offsets[-1] - rows.offsets[done]
+            names = Spans(np.empty(room, np.uint8), np.empty(cells, np.uint32), np.empty(cells, np.uint32))
+            items = Tokens(names, np.zeros(rows.size - done + 1, np.int64))
+            stop, count, bad_cell = _read_cells(rows, done, self._columns, longest_tag, keep_empty, items)
+            if bad_cell >= 0:
+                column = self._names[bad_cell - rows.offsets[stop]]
+                raise InputError(
+                    f"{place(int(rows.names.starts[bad_cell]))}: {rows.names.text(bad_cell)!r} in column {column!r} "
+                    "is not 0, 1, true, false or a count. Use --ignore-column, --missing or --layout table."
+                )
+            self._reading.skip(BLANK_ROWS, stop - done - count)
+            room *= 2 if stop == done else 1
+            done = stop
+            if count:
+                yield Baskets(items.slice(0, count), keep_empty or self._keep_empty)
+
+
+def column_of(rows: Tokens, column: int) -> Spans:
+    """Empty where a row is too short."""
+    if not rows.names.size:
+        return Spans(rows.names.data, np.zeros(rows.size, np.uint32), np.zeros(rows.size, np.uint32))
+    cells = rows.offsets[:-1] + column
+    return rows.names.take(cells, mode="clip").blanked(cells >= rows.offsets[1:])
+
+
+def composite(parts: Sequence[Spans]) -> Spans:
+    return functools.reduce(lambda left, right: _joined(left, right, KEY_GLUE.encode()), parts)
+
+
+def as_classes(values: Spans) -> Spans:
+    return _joined(Spans.of_texts([CLASS_MARK]).take(np.zeros(values.size, np.int64)), values)
+
+
+def _joined(left: Spans, right: Spans, glue: bytes = b"") -> Spans:
+    """Each pair of names as one, or empty where either is."""
+    size = int(left.lengths.sum()) + int(right.lengths.sum()) + len(glue) * left.size
+    data, offsets = np.empty(size + 8, np.uint8), np.zeros(left.size + 1, np.int64)
+    _join(left, right, glue[0] if glue else -1, data, offsets)
+    return Spans.packed(data, offsets)
+
+
+def is_any_of(names: Spans, words: Sequence[str]) -> Bools:
+    """Which names are one of the words, in any case."""
+    found = np.zeros(names.size, np.bool_)
+    _match_words(names, Spans.of_texts(words), found)
+    return found
+
+
+@kernel
+def _match_words(names: Spans, words: Spans, found: Bools) -> None:
+    for word in range(len(words.starts)):
+        first, last = bounds(words, word)
+        beginning = word_at(words.data, first, last) | _LOWER_CASE
+        for name in range(len(found)):
+            start, end = bounds(names, name)
+            if (end - start == last - first) & (word_at(names.data, start, end) | _LOWER_CASE == beginning):
+                differences = 0
+                for index in range(end - start):
+                    differences |= (names.data[start + index] ^ words.data[first + index]) & ~0x20
+                found[name] |= differences == 0
+
+
+@kernel
+def _join(left: Spans, right: Spans, glue: int, data: U8, offsets: I64) -> None:
+    position = 0
+    for index in range(len(left.starts)):
+        if left.starts[index] < left.ends[index] and right.starts[index] < right.ends[index]:
+            position = copy_name(left, index, data, position)
+            data[position] = glue
+            position = copy_name(right, index, data, position + (glue >= 0))
+        offsets[index + 1] = position
+
+
+@helper
+def _is_missing(data: U8, start: int, end: int, missing: Spans) -> bool:
+    for token in range(len(missing.starts)):
+        first, last = bounds(missing, token)
+        if last - first == end - start and same_bytes(data, start, end, missing.data, first):
+            return True
+    return start == end
+
+
+@helper
+def _flag(data: U8, start: int, end: int) -> int:
+    """1 for true or a number above zero, 0 for false or zero, -1 for anything else."""
+    is_number, is_positive = True, False
+    for position in range(start, end):
+        digit = data[position] - np.int64(ord("0"))
+        is_number &= (0 <= digit <= 9) | (data[position] == ord(".")) | (data[position] == ord(","))
+        is_positive |= 1 <= digit <= 9
+    if is_number:
+        return int(is_positive)
+    word = word_at(data, start, end) | _LOWER_CASE
+    return 1 if word in _TRUE else 0 if word in _FALSE else -1
+
+
+@kernel
+def _read_cells(
+    rows: Tokens, first_row: int, columns: _Columns, longest_tag: int, keep_blank: bool, items: Tokens
+) -> tuple[int, int, int]:
+    """Returns the row at which it stopped, the rows written, and the cell that is no flag (or -1)."""
+    cells, names = rows.names, items.names
+    size = position = count = 0
+    for row in range(first_row, len(rows.offsets) - 1):
+        is_blank = True
+        for cell in range(rows.offsets[row], rows.offsets[row + 1]):
+            column = min(cell - rows.offsets[row], len(columns.roles) - 1)
+            start, end = bounds(cells, cell)
+            is_blank &= start == end
+            role = columns.roles[column]
+            if role == _IGNORED or _is_missing(cells.data, start, end, columns.missing):
+                continue
+            present = _flag(cells.data, start, end) if role == _FLAG else 1
+            if present < 0:
+                return row, count, cell
+            if present:
+                if position + longest_tag + end - start + 8 > len(names.data):
+                    return row, count, -1
+                names.starts[size] = position
+                position = copy_name(columns.tags, column, names.data, position)
+                if role == _VALUE:
+                    position = copy_name(cells, cell, names.data, position)
+                names.ends[size] = position
+                size += 1
+        if keep_blank or not is_blank:
+            count += 1
+            items.offsets[count] = size
+    return len(rows.offsets) - 1, count, -1

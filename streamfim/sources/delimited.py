@@ -1,0 +1,179 @@
+"""Text with separators: finding its header and layout, and reading its rows by them."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from streamfim.config.values import WHITESPACE
+from streamfim.errors import InputError
+from streamfim.items.sets import offsets_of
+from streamfim.items.spans import Tokens
+from streamfim.sources import cells, dialect, guard
+from streamfim.sources.files import stamp
+from streamfim.sources.layout import Layout, columns_given, folded, kind_of, resolve
+from streamfim.sources.reading import BLANK_ROWS, TITLE_ROWS, TOTALS_ROWS, Baskets, Chunks, Lines, Reading
+from streamfim.sources.stream import Stream
+from streamfim.sources.text import Chunk, TextFile
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
+_TOTALS = ("total", "totals", "total:", "grand total", "subtotal", "sum")
+_LINE_END = re.compile(rb"\r\n|\r|\n|$")
+
+
+def choose_separator(text: TextFile, given: str | None, otherwise: Callable[[], str | None]) -> None:
+    if declared := dialect.EXCEL_LINE.match(text.peek(256)):
+        text.skip(declared.end())
+    text.separator = (
+        given
+        or (declared and declared[1].decode("latin-1"))
+        or dialect.prevailing_separator(text.peek(dialect.SAMPLE_BYTES), text.name)
+        or otherwise()
+        or WHITESPACE
+    )
+
+
+def separators_by_suffix(reading: Reading, files: list[str]) -> Callable[[str], str | None]:
+    """A file whose lines each have one item shows no separator, so it takes that of the files like it."""
+
+    @functools.cache
+    def of_suffix(suffix: str) -> str | None:
+        alike = [file for file in files if Path(file).suffix.lower() == suffix and stamp(file)]
+        for file in alike[:8] if len(alike) > 1 else []:
+            with contextlib.closing(Stream(reading.site, file)) as stream:
+                sample = TextFile(reading, stream).peek(dialect.SAMPLE_BYTES)
+            if separator := dialect.prevailing_separator(sample, file):
+                return separator
+        return None
+
+    return lambda file: of_suffix(Path(file).suffix.lower())
+
+
+def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | None:
+    """Move past the header, and return what reads a chunk; or None if the file has no rows."""
+    job, (rows, row_ends) = reading.job, _sample(text)
+    if not rows and not text.peek(dialect.SAMPLE_BYTES + 1)[dialect.SAMPLE_BYTES :]:
+        return None
+    kind = kind_of(job, is_grid=job.class_column is not None and guard.is_grid(rows))
+    named = {folded(name) for name in columns_given(job) if not name.isdecimal()}
+    has_header = bool(rows) and not job.no_header and (kind != "baskets" or job.header or bool(named))
+    if has_header:
+        titles = _header_row(rows, named, kind)
+        names, body = rows[titles], rows[titles + 1 :]
+        while len(names) > 1 and not names[-1] and not any(row[len(names) - 1 :][:1] > [""] for row in body):
+            names = names[:-1]
+        reading.skip(TITLE_ROWS, titles if reading.site.index == 0 else 0)
+        text.skip(row_ends[titles])
+    else:
+        names, body = [str(column + 1) for column in range(max(map(len, rows), default=0))], rows
+    layout = resolve(reading, text.name, kind, names)
+    if kind == "baskets" and not (job.layout or job.class_column or job.header):
+        kept = [[cell for at, cell in enumerate(row) if at not in layout.ignored] for row in [names, *body]]
+        guard.check_baskets(job, text.name, kept[not has_header :])
+    if kind != "baskets":
+        is_by_position = not named or any(name.isdecimal() for name in columns_given(job))
+        columns = [folded(name) for name in layout.names]
+        reading.agree(text.name, "columns", columns if is_by_position else sorted(columns))
+        if has_header and not named:
+            guard.check_header(text.name, layout, body)
+        if kind == "onehot":
+            guard.check_onehot(text.name, layout, body)
+    reading.set_item_type(text.name, pa.string())
+    reading.describe(f"text with {dialect.NAMES.get(text.separator, repr(text.separator))}, {layout.describe()}")
+    return _Rows(reading, layout, has_header).read
+
+
+def _header_row(rows: guard.Rows, named: set[str], kind: str) -> int:
+    """The first row that has the most of the named columns; with none named, the first that is no title."""
+    matches = [len(named & set(map(folded, row))) for row in rows[:50]]
+    if any(matches) or kind == "baskets":
+        return matches.index(max(matches))
+    return next((at for at, row in enumerate(rows[:10]) if any(row[1:])), 0)
+
+
+def _sample(text: TextFile) -> tuple[guard.Rows, list[int]]:
+    """The first rows that are not blank, and the byte at which each ends."""
+    first_line = _LINE_END.search(text.peek(dialect.SAMPLE_BYTES))
+    found = text.preview(max(dialect.SAMPLE_BYTES, 16 * (first_line.end() if first_line else 0)))
+    if found is None:
+        return [], []
+    rows, row_ends = [], []
+    with found[0].rows() as tokens:
+        data = tokens.names.data.tobytes()
+        for start, stop in pairwise(tokens.offsets[: 10 * _SAMPLE_ROWS].tolist()):
+            names = tokens.names.slice(start, min(stop, start + _SAMPLE_CELLS))
+            spans = zip(names.starts.tolist(), names.ends.tolist(), strict=True)
+            row = [data[begin:end].decode().strip() for begin, end in spans]
+            if any(row):
+                line_end = _LINE_END.search(data, tokens.names.ends[stop - 1])
+                assert line_end
+                rows.append(row)
+                row_ends.append(line_end.end())
+            if len(rows) == _SAMPLE_ROWS or stop > _SAMPLE_CELLS:
+                break
+    return rows, row_ends
+
+
+class _Rows:
+    def __init__(self, reading: Reading, layout: Layout, has_header: bool) -> None:
+        self._reading = reading
+        self._layout = layout
+        self._has_header = has_header
+        is_plain = layout.kind == "baskets" and not layout.ignored and layout.label is None
+        is_direct = is_plain or layout.kind == "long"
+        self._cells = None if is_direct else cells.CellReader(reading, layout, range(len(layout.names)))
+
+    def read(self, chunk: Chunk) -> Chunks:
+        with chunk.rows() as rows:
+            if self._layout.kind != "baskets":
+                self._check_width(chunk, rows)
+            if self._cells:
+                yield from self._cells.baskets(rows, chunk.place)
+            elif self._layout.kind == "long":
+                yield from self._lines(rows)
+            else:
+                yield Baskets(rows, keep_empty=False)
+
+    def _check_width(self, chunk: Chunk, rows: Tokens) -> None:
+        """Order lines may stop short, as a totals row does. In a table that would shift cells unseen."""
+        width, widths = len(self._layout.names), np.diff(rows.offsets)
+        if (widths == width).all():
+            return
+        filled = offsets_of(rows.names.lengths > 0)
+        last_allowed = rows.offsets[:-1] + np.where(widths < width, 0, width)
+        is_wrong = filled[rows.offsets[1:]] > filled[last_allowed]
+        for row in np.flatnonzero(is_wrong & ((widths > width) | (self._layout.kind != "long")))[:1]:
+            raise InputError(
+                f"{chunk.place(int(rows.names.starts[rows.offsets[row]]))} has {widths[row]} cells where "
+                f"{width} are expected. Look for a separator in a value that is not quoted, or a row cut short."
+            )
+
+    def _lines(self, rows: Tokens) -> Iterator[Lines]:
+        layout = self._layout
+        assert layout.item is not None
+        parts = [cells.column_of(rows, key) for key in layout.keys]
+        items = cells.column_of(rows, layout.item)
+        is_other = cells.is_any_of(parts[0], _TOTALS)
+        if layout.item and layout.keys[0]:
+            is_other |= cells.is_any_of(cells.column_of(rows, 0), _TOTALS) & (items.lengths == 0)
+        if self._has_header:
+            key_name, item_name = layout.names[layout.keys[0]], layout.names[layout.item]
+            if (is_header := cells.is_any_of(parts[0], [key_name])).any():
+                is_other |= is_header & cells.is_any_of(items, [item_name])
+        is_blank = (parts[0].lengths | items.lengths) == 0
+        if is_blank.any():
+            is_blank &= np.diff(offsets_of(rows.names.lengths)[rows.offsets]) == 0
+        self._reading.skip(TOTALS_ROWS, int(is_other.sum()))
+        self._reading.skip(BLANK_ROWS, int(is_blank.sum()))
+        keys = cells.composite(parts)
+        kept = np.flatnonzero(~(is_other | is_blank)) if (is_other | is_blank).any() else None
+        for names in [
+            items,
+            *([] if layout.label is None else [cells.as_classes(cells.column_of(rows, layout.label))]),
+        ]:
+            yield Lines(keys, names) if kept is None else Lines(keys.take(kept), names.take(kept))

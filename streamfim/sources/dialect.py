@@ -1,0 +1,35 @@
+"""Which separator a text file uses, judged from a fixed-size start."""
+
+import re
+
+from streamfim.config.values import WHITESPACE
+from streamfim.errors import InputError
+from streamfim.memory.budget import KIB
+
+SAMPLE_BYTES = 64 * KIB
+NAMES = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes", WHITESPACE: "whitespace"}
+EXCEL_LINE = re.compile(rb'"?sep=([^\r\n"])"?\1*(\r\n|\r|\n)', re.IGNORECASE)
+
+_QUOTED = re.compile(rb'(^|[,\t;|\r]) *"(?:[^"]|"")*+"(?= *([,\t;|\r]|$))', re.MULTILINE)
+
+
+def prevailing_separator(sample: bytes, origin: str) -> str | None:
+    """The separator on the most lines, or None if there is none."""
+    unquoted = _QUOTED.sub(rb'\1"', sample) if b'"' in sample else sample
+    present = [separator.encode() for separator in ",\t;|" if separator.encode() in unquoted]
+    if not present:
+        is_one_quoted_column = b'"' in unquoted and not unquoted.replace(b'"', b"").strip()
+        return "," if is_one_quoted_column else None
+    lines = unquoted.splitlines()
+    votes = {mark: (sum(mark in line for line in lines), unquoted.count(mark)) for mark in present}
+    winner = max(votes, key=votes.__getitem__)
+    if winner == b"\t" and not any(winner in line.strip() for line in lines):
+        return None
+    spaced = sum(winner not in line and b" " in line.strip() for line in lines)
+    if spaced > max(20 * votes[winner][0], len(lines) // 2):
+        name = NAMES[winner.decode()]
+        raise InputError(
+            f"{origin} has spaces on most lines and {name} on a few. "
+            f"Say which parts the items: --separator whitespace or --separator {name[:-1]}."
+        )
+    return winner.decode()

@@ -1,0 +1,149 @@
+"""Which column plays which part."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamfim.config.job import Job
+from streamfim.errors import InputError, did_you_mean
+from streamfim.items.cleaning import CLASS_MARK
+from streamfim.sources.reading import Reading
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: str
+    names: list[str]
+    keys: list[int]
+    item: int | None
+    label: int | None
+    ignored: frozenset[int]
+
+    @property
+    def values(self) -> list[int]:
+        """The columns that hold items."""
+        others = [column for column in range(len(self.names)) if column not in self.ignored | {self.label}]
+        return others if self.item is None else [self.item]
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.keys, *self.values, *([] if self.label is None else [self.label])})
+
+    def tag(self, column: int) -> str:
+        """What goes before a value of this column in its item's name."""
+        mark = CLASS_MARK if column == self.label else ""
+        return mark + (f"{self.names[column]}=" if self.kind == "table" else "")
+
+    def describe(self) -> str:
+        keys = " + ".join(self.names[key] for key in self.keys)
+        item = "" if self.item is None else self.names[self.item]
+        return {
+            "baskets": f"one basket a row in {item}" if item else "one basket a row",
+            "long": f"order lines with key {keys} and item {item}",
+            "onehot": f"one-hot with {len(self.values):,} items",
+            "table": f"a table of {len(self.values):,} columns",
+        }[self.kind]
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+def columns_given(job: Job) -> list[str]:
+    given = [*job.basket_column, job.item_column, job.class_column, *job.ignore_column]
+    return [name for name in given if name is not None]
+
+
+def kind_of(job: Job, is_grid: bool) -> str:
+    if job.layout or job.basket_column:
+        return job.layout or "long"
+    return "table" if job.class_column and is_grid and not job.item_column else "baskets"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    more = f", and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(" ".join(name.split())[:40] or "(no name)" for name in names[:most]) + more
+
+
+def find_column(origin: str, names: Sequence[str], wanted: str) -> int:
+    exact = [column for column, name in enumerate(names) if name == wanted]
+    matches = exact or [column for column, name in enumerate(names) if folded(name) == folded(wanted)]
+    if len(matches) > 1:
+        raise InputError(f"{origin} has {len(matches)} columns named {wanted!r}. Give the position, from 1.")
+    if matches or (wanted.isdecimal() and 1 <= int(wanted) <= len(names)):
+        return matches[0] if matches else int(wanted) - 1
+    raise InputError(
+        f"{origin} has no column {wanted!r}. Its columns are: {listed(names)}.{did_you_mean(wanted, names, 1)}"
+    )
+
+
+def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: Sequence[int] = ()) -> Layout:
+    """Find the user's columns among `names`, of which `lists` hold lists."""
+    job, names = reading.job, [name.strip() for name in names]
+    if reading.model and kind in ("table", "onehot"):
+        names = _as_in_training(reading, origin, names)
+
+    def find(wanted: str | None) -> int | None:
+        return None if wanted is None else find_column(origin, names, wanted)
+
+    keys = [find_column(origin, names, key) for key in job.basket_column]
+    ignored = {find_column(origin, names, name) for name in job.ignore_column}
+    item, label = find(job.item_column), find(job.class_column)
+    free = [column for column in range(len(names)) if column not in {*keys, *ignored, item, label}]
+    if kind == "long":
+        if len(free) == (not keys) + (item is None):
+            keys, item = keys or free[:1], free[-1] if item is None else item
+        if not keys or item is None:
+            option = "--item-column" if keys else "--basket-column and --item-column"
+            raise InputError(f"Order lines need {option}. The columns of {origin} are: {listed(names)}.")
+        if item in keys:
+            raise InputError(f"The column {names[item]!r} cannot be both the basket and the item.")
+    elif kind == "baskets":
+        item = _list_column(origin, names, item, [column for column in lists if column in (item, *free)])
+    elif reading.model:
+        ignored |= {column for column in free if names[column] not in reading.model.columns}
+    layout = Layout(kind, names, keys, item, label, frozenset(ignored))
+    if kind in ("onehot", "table"):
+        _check_names(origin, layout)
+    reading.facts.layout, reading.facts.class_column = kind, None if label is None else names[label]
+    reading.facts.columns = [names[column] for column in layout.used]
+    return layout
+
+
+def _list_column(origin: str, names: list[str], item: int | None, lists: list[int]) -> int | None:
+    if item is not None and item not in lists:
+        raise InputError(
+            f"The column {names[item]!r} of {origin} holds single items, not lists. "
+            f"Say which basket each belongs to with --basket-column, one of: {listed(names)}."
+        )
+    if item is None and len(lists) > 1:
+        choices = listed([names[column] for column in lists])
+        raise InputError(f"{origin} has several list columns. Choose with --item-column from: {choices}.")
+    return lists[0] if item is None and lists else item
+
+
+def _check_names(origin: str, layout: Layout) -> None:
+    seen = set()
+    for column in layout.values:
+        name = layout.names[column]
+        if not name or name in seen:
+            fault = f"repeats the name {name!r}" if name else "has no name"
+            raise InputError(
+                f"Column {column + 1} of {origin} {fault}. "
+                f"Use --ignore-column {column + 1}, or --no-header if the first row is data."
+            )
+        seen.add(name)
+
+
+def _as_in_training(reading: Reading, origin: str, names: list[str]) -> list[str]:
+    """The columns as a classifier knows them. Its class column may be absent."""
+    assert reading.model
+    known, label = reading.model.columns, reading.model.class_column
+    features = [name for name in known if name != label]
+    if reading.job.no_header and len(names) == len(features):
+        return features
+    spelling = {folded(name): name for name in known}
+    names = [name if name in known else spelling.get(folded(name), name) for name in names]
+    if absent := [name for name in features if name not in names]:
+        raise InputError(f"{origin} lacks columns that the model was trained on: {listed(absent)}.")
+    return names

@@ -1,0 +1,138 @@
+"""Parquet files, a few pages at a time, whatever the size of their row groups."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamfim.errors import InputError
+from streamfim.items.arrow import text_scalar
+from streamfim.memory.budget import KIB, MIB, format_bytes
+from streamfim.memory.ledger import BUFFERS
+from streamfim.runtime.site import Site
+from streamfim.sources import pages
+from streamfim.sources.batches import BatchReader
+from streamfim.sources.layout import columns_given, folded
+from streamfim.sources.reading import Chunks, Reading, Tasks
+
+MAGIC = b"PAR1"
+_SMALL_CHUNK_BYTES = 3 * MIB
+_FOOTER_GROWTH = 8
+_PAGE_SHARE = 0.5
+
+
+class ParquetFile:
+    def __init__(self, site: Site, path: str) -> None:
+        self.path = path
+        self._site = site
+        with self.translating_errors(), Path(path).open("rb") as file:
+            file.seek(-8, 2)
+            tail = file.read()
+            footer_bytes = int.from_bytes(tail[:4], "little") if tail.endswith(MAGIC) else 0
+            site.ledger.charge(BUFFERS, _FOOTER_GROWTH * footer_bytes, self)
+            with pq.ParquetFile(path) as opened:
+                self.metadata, self.schema = opened.metadata, opened.schema_arrow
+
+    @contextlib.contextmanager
+    def translating_errors(self, place: str = "") -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (pa.ArrowException, OSError, ValueError, LookupError, StopIteration) as error:
+            cause = " ".join(str(error).split())
+            raise InputError(f"{self.path} is a truncated or damaged Parquet file{place}: {cause}") from None
+
+    def batches(self, columns: Sequence[str], cells: int) -> Iterator[pa.RecordBatch]:
+        for index in range(self.metadata.num_row_groups):
+            yield from RowGroup(self._site, self, index, columns).batches(cells)
+
+
+class RowGroup:
+    def __init__(self, site: Site, file: ParquetFile, index: int, columns: Sequence[str]) -> None:
+        self._site, self._file, self._index, self._columns = site, file, index, list(columns)
+        group, wanted = file.metadata.row_group(index), set(columns)
+        self._rows = group.num_rows
+        self._chunks = [
+            chunk
+            for chunk in map(group.column, range(group.num_columns))
+            if chunk.path_in_schema in wanted or chunk.path_in_schema.rsplit(".", 2)[0] in wanted
+        ]
+        self._buffer_bytes = max(8 * KIB, MIB // max(1, len(self._chunks)))
+        self._place = f" in row group {index + 1}"
+        self._coded: list[str] = []
+        self.needs = 0
+        with file.translating_errors(self._place), Path(file.path).open("rb") as raw:
+            for chunk in self._chunks:
+                size = chunk.total_uncompressed_size
+                is_small = size * len(self._chunks) <= 2 * _SMALL_CHUNK_BYTES
+                found = pages.Pages(2 * size, 0, True) if is_small else pages.measure(raw, chunk)
+                self.needs += found.largest + 4 * found.dictionary + min(size, self._buffer_bytes)
+                if found.all_coded and chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
+                    self._coded.append(chunk.path_in_schema)
+        if self.needs > _PAGE_SHARE * site.budget.capacity:
+            what = f"the pages of {file.path}{self._place}, which take {format_bytes(self.needs)}"
+            raise site.budget.shortage(what, self.needs, _PAGE_SHARE, "write the file with smaller pages")
+
+    def batches(self, cells: int) -> Iterator[pa.RecordBatch]:
+        weight = sum(max(chunk.num_values, chunk.total_uncompressed_size // 12) for chunk in self._chunks)
+        rows = max(1, cells * self._rows // max(1, weight))
+        file = self._file
+        # Of Arrow's ways to read, only this one holds less than the whole row group.
+        options = {"pre_buffer": False, "buffer_size": self._buffer_bytes, "read_dictionary": self._coded}
+        with self._site.ledger.reserve(BUFFERS, self.needs), file.translating_errors(self._place):
+            with pq.ParquetFile(file.path, metadata=file.metadata, **options) as opened:
+                yield from opened.iter_batches(rows, [self._index], self._columns, use_threads=False)
+        self._site.profile.advance(sum(chunk.total_compressed_size for chunk in self._chunks))
+
+
+def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
+    site = reading.site
+    file = ParquetFile(site, path)
+    constants = _partition_columns(reading, path, file.schema)
+    stored = [field for field in file.schema if not field.name.startswith("__index_level_")]
+    schema = pa.schema([*stored, *(pa.field(name, pa.string()) for name in constants)])
+
+    def completed(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name, value in constants.items():
+            batch = batch.append_column(name, pa.repeat(text_scalar(value), batch.num_rows))
+        return batch
+
+    def first() -> pa.RecordBatch | None:
+        batches = file.batches([field.name for field in stored], cells=200 * len(stored))
+        return next(map(completed, batches), None)
+
+    reader = BatchReader(reading, path, "Parquet", schema, first)
+    columns = [name for name in reader.columns if name not in constants]
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Chunks:
+        for batch in batches:
+            yield from reader.read(completed(batch))
+
+    batches_of = functools.partial(RowGroup.batches, cells=reader.cells_per_batch)
+    has_few_groups = is_only_file and file.metadata.num_row_groups < 2 * site.threads * site.sites
+    for index in range(file.metadata.num_row_groups):
+        if not reading.is_my_turn():
+            continue
+        group = RowGroup(site, file, index, columns)
+        if has_few_groups or group.needs > site.budget.capacity // site.threads // 4:
+            # One thread at a time decodes, and all of them work on the batches.
+            yield from (read(iter([batch])) for batch in batches_of(group))
+        else:
+            yield read(batches_of(group))
+
+
+def _partition_columns(reading: Reading, path: str, schema: pa.Schema) -> dict[str, str]:
+    """The columns that Hive keeps in folder names, such as `year=2024`, as far as the layout wants them."""
+    job = reading.job
+    named = set(map(folded, columns_given(job)))
+    pairs = (map(unquote, folder.split("=", 1)) for folder in Path(path).parent.parts if "=" in folder)
+    return {
+        name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+        for name, value in pairs
+        if name not in schema.names and (folded(name) in named or job.layout == "table")
+    }

@@ -1,0 +1,115 @@
+"""What all readers share during one read of the input."""
+
+import dataclasses
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from streamfim.config.job import Job
+from streamfim.errors import InputError
+from streamfim.items.spans import Spans, Tokens
+from streamfim.memory.budget import KIB
+from streamfim.runtime.site import Site
+
+BLANK_ROWS, NULL_LISTS, INCOMPLETE_LINES, TITLE_ROWS, TOTALS_ROWS = (
+    "blank rows",
+    "null lists",
+    "order lines with no item or no key",
+    "title rows",
+    "totals or repeated header rows",
+)
+BYTES_PER_CELL = 28
+"""What a chunk takes for each cell on its way to the spool."""
+
+
+class Baskets(NamedTuple):
+    """A chunk with one basket a row."""
+
+    rows: Tokens
+    keep_empty: bool
+    """Whether a row with no item is a basket, or was blank."""
+    keys: Spans | None = None
+
+
+class Lines(NamedTuple):
+    """A chunk of order lines."""
+
+    keys: Spans
+    items: Spans
+
+
+Chunks = Iterator[Baskets | Lines]
+Tasks = Iterator[Chunks]
+"""Drawing a task is done by one thread at a time. Iterating over it, where the work is, is not."""
+
+
+@dataclass
+class Facts:
+    """How the input was read."""
+
+    descriptions: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    layout: str = "baskets"
+    columns: list[str] = field(default_factory=list)
+    class_column: str | None = None
+    item_type: pa.DataType | None = None
+    key_type: pa.DataType | None = None
+
+    @property
+    def kind(self) -> pa.DataType:
+        return self.item_type or pa.string()
+
+    @classmethod
+    def joined(cls, sites: list["Facts"]) -> "Facts":
+        """Every machine of a cluster opens every file, so they differ only in what they skipped."""
+        return dataclasses.replace(sites[0], skipped=sum((site.skipped for site in sites), Counter()))
+
+
+class Reading:
+    def __init__(self, site: Site, job: Job, model: Facts | None = None, split_files: bool = True) -> None:
+        """`model` says how a classifier's training data was read, when this read is for its predictions."""
+        self.site = site
+        self.job = job
+        self.model = model
+        self.keeps_rows = job.command in ("recommend", "predict")
+        """Whether results go row by row, so that each basket needs its key, and a null row is a basket."""
+        self.split_files = split_files and site.sites > 1
+        self.facts = Facts()
+        self.cells_per_chunk = max(4, site.share(0.25 / BYTES_PER_CELL, 512 * KIB))
+        self.longest_line = site.budget.capacity // site.threads // 8
+        self.most_cells = self.longest_line // 16
+        self._first: dict[str, tuple[str, object]] = {}
+        self._turns = itertools.count()
+        self._lock = threading.Lock()
+
+    @property
+    def key_type(self) -> pa.DataType:
+        return self.facts.key_type or pa.string()
+
+    def is_my_turn(self) -> bool:
+        """Deals the parts of the input to the machines of a cluster, which all ask in the same order."""
+        return next(self._turns) % self.site.sites == self.site.index
+
+    def describe(self, description: str) -> None:
+        if description not in self.facts.descriptions:
+            self.facts.descriptions.append(description)
+
+    def skip(self, what: str, count: int) -> None:
+        if count:
+            with self._lock:
+                self.facts.skipped[what] += int(count)
+
+    def agree(self, origin: str, aspect: str, value: object) -> None:
+        """All files must have the same schema."""
+        first, expected = self._first.setdefault(aspect, (origin, value))
+        if value != expected:
+            raise InputError(f"The files differ in their {aspect}: {first} has {expected}, but {origin} has {value}.")
+
+    def set_item_type(self, origin: str, kind: pa.DataType) -> None:
+        self.agree(origin, "type of item", kind)
+        self.facts.item_type = kind

@@ -1,0 +1,147 @@
+"""A text file as chunks of whole records, and a chunk as rows of cells."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamfim.config.values import WHITESPACE
+from streamfim.errors import InputError, LimitError
+from streamfim.items.spans import Spans, Tokens
+from streamfim.jit.types import U8
+from streamfim.memory.budget import format_bytes
+from streamfim.memory.ledger import BUFFERS
+from streamfim.sources import tokenise
+from streamfim.sources.reading import BYTES_PER_CELL, Reading
+from streamfim.sources.stream import Stream, Undecodable
+
+_BYTE_ORDER_MARK = "\ufeff".encode()
+_BYTES_PER_CELL_OF_TEXT = 2
+_LONG_LINE_ADVICE = "Check the line ends and quotes, give the basket as order lines, or raise --memory."
+
+
+@dataclass
+class Chunk:
+    file: "TextFile"
+    data: U8
+    """The text, and the tokeniser's padding."""
+    first_line: int
+
+    @property
+    def size(self) -> int:
+        return len(self.data) - tokenise.PADDING
+
+    def place(self, position: int) -> str:
+        before = self.data[:position].tobytes()
+        lines = before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
+        return f"{self.file.name}, line {self.first_line + lines:,}"
+
+    def checked_text(self) -> U8:
+        text = self.data[: self.size]
+        try:
+            if text.max() > 127:
+                str(text.data, "utf-8")
+        except UnicodeDecodeError as error:
+            raise self.file.undecodable(self.place(error.start)) from None
+        if not text.min():
+            raise self.file.undecodable(self.place(int(text.argmin())))
+        return text
+
+    @contextlib.contextmanager
+    def rows(self) -> Iterator[Tokens]:
+        """The cells. This edits the text where it has doubled quotes."""
+        self.checked_text()
+        reading, separator = self.file.reading, ord(self.file.separator)
+        cells, lines = tokenise.most_cells_and_rows(self.data, self.size, separator)
+        extra = BYTES_PER_CELL * (cells - 2 * reading.cells_per_chunk) + 2 * self.size
+        if cells > reading.most_cells + self.file.chunk_bytes:
+            raise self.too_many_cells()
+        is_outsize = self.size > 2 * self.file.chunk_bytes and extra > 0
+        with reading.site.ledger.reserve(BUFFERS, extra) if is_outsize else contextlib.nullcontext():
+            names = Spans(self.data, np.empty(cells + 1, np.uint32), np.empty(cells + 1, np.uint32))
+            rows = Tokens(names, np.zeros(lines + 2, np.int64))
+            count = tokenise.tokenise(rows, self.size, separator)
+            if count < 0:
+                raise InputError(f"{self.place(-1 - count)}: a quote is opened and not closed.")
+            yield rows.slice(0, count)
+
+    def too_many_cells(self) -> LimitError:
+        limit = self.file.reading.most_cells
+        return LimitError(f"{self.place(0)}: a line has more than the limit of {limit:,} items. {_LONG_LINE_ADVICE}")
+
+
+class TextFile:
+    def __init__(self, reading: Reading, stream: Stream) -> None:
+        self.reading = reading
+        self.stream = stream
+        self.name = stream.name
+        self.separator = WHITESPACE
+        self.chunk_bytes = _BYTES_PER_CELL_OF_TEXT * reading.cells_per_chunk
+        self._blocks = stream.blocks(self.chunk_bytes, reading.job.encoding)
+        self._pending = b""
+        self._at_end = False
+        self._line, self._skipped = 1, 0
+        if self.peek(3) == _BYTE_ORDER_MARK:
+            self.skip(3)
+
+    def peek(self, size: int) -> bytes:
+        blocks, missing = [self._pending], size - len(self._pending)
+        while missing > 0 and not self._at_end:
+            try:
+                blocks.append(next(self._blocks, b""))
+            except Undecodable as error:
+                raise self.undecodable(f"{self.name}, line {error.lines_before + 1:,}") from None
+            missing -= len(blocks[-1])
+            self._at_end = not blocks[-1]
+        self._pending = b"".join(blocks)
+        return self._pending[:size]
+
+    def skip(self, size: int) -> None:
+        skipped, self._pending = self._pending[:size], self._pending[size:]
+        self._line += len((skipped + b".").splitlines()) - 1
+        self._skipped += size
+
+    def narrow_to(self, index: int, parts: int, file_bytes: int) -> None:
+        """Read only one of several equal parts of what is left."""
+        start, stop = (self._skipped + (file_bytes - self._skipped) * at // parts for at in (index, index + 1))
+        self._blocks = self.stream.lines_between(start, stop, self.chunk_bytes, exact_start=index == 0)
+        self._pending, self._at_end = b"", False
+
+    def preview(self, size: int) -> tuple[Chunk, int] | None:
+        """The whole records among the next `size` bytes, or else the next record; and their number of lines."""
+        while text := self.peek(size + 1):
+            is_last = len(text) <= size
+            data = np.empty(len(text) + 1 + tokenise.PADDING, np.uint8)
+            data[: len(text)], data[len(text) :] = np.frombuffer(text, np.uint8), 0
+            if is_last:
+                end, lines = len(text) + (text[-1] not in b"\r\n"), 0
+                data[len(text) : end] = tokenise.LF
+            else:
+                end, lines = tokenise.whole_records(data, len(text), ord(self.separator))
+            if end:
+                data[end:] = 0
+                return Chunk(self, data[: end + tokenise.PADDING], self._line), lines
+            if size >= self.reading.longest_line:
+                raise self._too_long(text)
+            size = min(2 * size, self.reading.longest_line)
+        return None
+
+    def chunks(self) -> Iterator[Chunk]:
+        while found := self.preview(self.chunk_bytes):
+            chunk, lines = found
+            self._pending = self._pending[chunk.size :]
+            self._line += lines
+            yield chunk
+
+    def undecodable(self, place: str) -> InputError:
+        return InputError(
+            f"{place} is not {self.reading.job.encoding} text. "
+            "Name the file's encoding with --encoding, such as cp1252 or utf-16."
+        )
+
+    def _too_long(self, text: bytes) -> InputError:
+        place, limit = f"{self.name}, line {self._line:,}", format_bytes(self.reading.longest_line)
+        if b"\n" in text or b"\r" in text[:-1]:
+            return InputError(f"{place}: a quote is opened and not closed within {limit}.")
+        return LimitError(f"{place} is longer than the limit of {limit}. {_LONG_LINE_ADVICE}")

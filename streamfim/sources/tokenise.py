@@ -1,0 +1,154 @@
+"""Kernels that cut text into records and cells, 64 bytes at a time.
+
+`data` always has `PADDING` zero bytes after its `size` bytes of text. A line ends in LF, CR or CRLF. With a
+separator, a field may be quoted as in CSV and empty cells are kept. With whitespace, neither is so.
+"""
+
+import numpy as np
+
+from streamfim.items.spans import Tokens
+from streamfim.jit.intrinsics import bytes_equal, lowest_bit, popcount, shift_right
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import U8
+
+PADDING = 64
+TAB, LF, CR, SPACE, QUOTE = b'\t\n\r "'
+
+
+@helper
+def _line_ends(data: U8, block: int) -> int:
+    return bytes_equal(data, block, LF) | bytes_equal(data, block, CR)
+
+
+@helper
+def _cell_ends(data: U8, block: int, separator: int) -> int:
+    also = TAB if separator == SPACE else separator
+    return _line_ends(data, block) | bytes_equal(data, block, separator) | bytes_equal(data, block, also)
+
+
+@helper
+def _is_blank(byte: int, separator: int) -> bool:
+    return (byte == SPACE) | ((byte == TAB) & (separator != TAB))
+
+
+@helper
+def _ends_cell(byte: int, separator: int) -> bool:
+    return (byte == separator) | (byte == LF) | (byte == CR)
+
+
+@helper
+def _closing_quote(data: U8, opening: int, size: int) -> int:
+    """Its position, or `size` if there is none."""
+    position = opening + 1
+    while position < size:
+        quotes = bytes_equal(data, position, QUOTE)
+        position += lowest_bit(quotes)
+        if quotes:
+            if data[position + 1] != QUOTE:
+                return position
+            position += 2
+    return size
+
+
+@kernel
+def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
+    """Where the last whole record ends, and the number of lines up to there."""
+    end = lines = seen = quoted_until = 0
+    for block in range(0, size, 64):
+        marks = _line_ends(data, block) | (0 if separator == SPACE else bytes_equal(data, block, QUOTE))
+        while marks:
+            position = block + lowest_bit(marks)
+            marks &= marks - 1
+            byte = data[np.uint64(position)]
+            if byte == QUOTE:
+                if position >= quoted_until:
+                    before = position - 1
+                    while before >= 0 and _is_blank(data[before], separator):
+                        before -= 1
+                    if before < 0 or _ends_cell(data[before], separator):
+                        quoted_until = _closing_quote(data, position, size) + 1
+            # A CR at the very end may yet be followed by its LF.
+            elif byte == LF or (position + 1 < size and data[position + 1] != LF):
+                seen += 1
+                if position >= quoted_until:
+                    end, lines = position + 1, seen
+    return end, lines
+
+
+@kernel
+def most_cells_and_rows(data: U8, size: int, separator: int) -> tuple[int, int]:
+    cells = rows = 0
+    for block in range(0, size, 64):
+        cells += popcount(_cell_ends(data, block, separator))
+        rows += popcount(_line_ends(data, block))
+    return cells, rows
+
+
+@helper
+def _unquote(data: U8, opening: int, closing: int) -> int:
+    """Undoubles the quotes inside, in place, and returns where the text now ends."""
+    source = end = opening + 1
+    while source < closing:
+        data[end] = data[source]
+        source += 1 + (data[source] == QUOTE)
+        end += 1
+    for position in range(end, closing):
+        data[position] = SPACE
+    return end
+
+
+@helper
+def _untidy_cell(data: U8, start: int, end: int, size: int, separator: int) -> tuple[int, int, int]:
+    """For a cell with blanks or quotes: its text's start and end, and the position of the byte that ends it.
+
+    That last is -1 for a quote that is not closed. Text such as `"Big" apple` is taken as it stands.
+    """
+    terminator = end
+    while start < end and _is_blank(data[start], separator):
+        start += 1
+    if data[start] == QUOTE:
+        closing = _closing_quote(data, start, size)
+        after = closing + 1
+        while after < size and _is_blank(data[after], separator):
+            after += 1
+        if after < size and _ends_cell(data[after], separator):
+            start, end, terminator = start + 1, _unquote(data, start, closing), after
+        elif closing > end:
+            return start, end, -1
+    while start < end and _is_blank(data[start], 0):
+        start += 1
+    while start < end and _is_blank(data[end - 1], 0):
+        end -= 1
+    return start, end, terminator
+
+
+@kernel
+def tokenise(rows: Tokens, size: int, separator: int) -> int:
+    """Fills `rows` from text that ends a line. Returns their number, or minus one minus an open quote's place."""
+    data, starts, ends = rows.names
+    start = cells = count = 0
+    for block in range(0, size, 64):
+        marks, line_ends = _cell_ends(data, block, separator), _line_ends(data, block)
+        # The LF of a CRLF ends nothing.
+        follows_cr = bytes_equal(data, block, CR) << 1 | (block > 0 and data[block - 1] == CR)
+        idle = bytes_equal(data, block, LF) & follows_cr
+        while marks:
+            bit = lowest_bit(marks)
+            marks &= marks - 1
+            end = terminator = block + bit
+            ends_row = shift_right(line_ends, bit) & 1
+            if end < start or shift_right(idle, bit) & 1:
+                start = max(start, end + 1)
+                continue
+            # Blanks and the quote are the only bytes of interest at or below the quote.
+            if separator != SPACE and min(data[np.uint64(start)], data[np.uint64(max(end - 1, 0))]) <= QUOTE:
+                start, end, terminator = _untidy_cell(data, start, end, size, separator)
+                if terminator < 0:
+                    return -1 - start
+                ends_row = data[terminator] != separator
+            starts[np.uint64(cells)], ends[np.uint64(cells)] = start, end
+            cells += (end > start) | (separator != SPACE)
+            rows.offsets[np.uint64(count + 1)] = cells
+            count += ends_row
+            start = terminator + 1
+    return count

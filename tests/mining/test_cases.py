@@ -1,0 +1,79 @@
+"""Small inputs on which miners are known to go wrong."""
+
+import pytest
+
+import streamfim
+from tests.support import itemsets_of, parse_baskets, spelt
+
+TEXTBOOK = parse_baskets(
+    "cat and dog; a cat dog and; cat is a dog; dog training; cat and kitten training; dog cat training; "
+    "dog and cat is a for; for dog and"
+)
+
+
+@pytest.mark.parametrize("support", [0.07, "0.07", "7%", "7e-2"])
+def test_support_on_the_boundary(support):
+    assert spelt(streamfim.mine(parse_baskets("tea jam*7; oat*93"), min_support=support))["jam tea"] == 7
+
+
+def test_a_repeat_in_a_basket_counts_once():
+    found = streamfim.mine(parse_baskets("tea tea jam; tea; jam jam jam; oat"), min_count=1)
+    assert spelt(found) == {"tea": 2, "jam": 2, "oat": 1, "jam tea": 1}
+
+
+def test_an_item_in_every_basket():
+    assert spelt(streamfim.mine(parse_baskets("bag tea*2; bag"), min_count=1)) == {"bag": 3, "tea": 2, "bag tea": 2}
+
+
+def test_maximal_sets():
+    found = streamfim.mine(parse_baskets("a b c*2; a b; c d*3; d"), min_count=2, kind="maximal")
+    assert spelt(found) == {"a b c": 2, "c d": 3}
+
+
+def test_no_hidden_length_cap():
+    baskets = [list(range(12))] * 2
+    assert len(itemsets_of(streamfim.mine(baskets, min_count=2))) == 4095
+    assert len(streamfim.mine(baskets, min_count=2, kind="maximal")) == 1
+
+
+@pytest.mark.parametrize("store", ["auto", "triangular"])
+def test_an_explosion_is_refused_and_its_concise_forms_are_not(store):
+    baskets = [list(range(60))] * 2
+    with pytest.raises(streamfim.LimitError, match="--kind"):
+        streamfim.mine(baskets, min_count=2, store=store)
+    for kind in ("closed", "maximal"):
+        assert itemsets_of(streamfim.mine(baskets, min_count=2, kind=kind, store=store)) == {frozenset(range(60)): 2}
+    assert len(streamfim.mine(baskets, min_count=2, max_length=3, store=store).to_arrow()) == 60 + 1770 + 34220
+    assert len(streamfim.mine(baskets, min_count=2, min_length=59, store=store).to_arrow()) == 61
+
+
+def test_max_results_is_exact():
+    baskets = [list(range(5))]
+    assert len(streamfim.mine(baskets, max_results=31)) == 31
+    with pytest.raises(streamfim.LimitError, match="--max-results"):
+        streamfim.mine(baskets, max_results=30)
+
+
+def test_the_textbook_example():
+    singles = {"dog": 7, "cat": 6, "and": 5, "a": 3, "training": 3}
+    pairs = {"cat dog": 5, "and dog": 4, "and cat": 4, "a dog": 3, "a cat": 3}
+    triples = {"a cat dog": 3, "and cat dog": 3}
+    assert spelt(streamfim.mine(TEXTBOOK, min_count=3)) == singles | pairs | triples
+    assert spelt(streamfim.mine(TEXTBOOK, min_count=3, kind="maximal")) == triples | {"training": 3}
+
+
+def test_top_needs_no_support_and_keeps_ties():
+    found = streamfim.mine(TEXTBOOK + [["rare", str(number)] for number in range(2)] + [[]] * 2000, top=3)
+    assert found.to_arrow()["items"].to_pylist() == [["dog"], ["cat"], ["and"], ["cat", "dog"]]
+
+
+def test_an_empty_list_and_an_emptied_basket_are_baskets():
+    found = streamfim.mine([["tea"], [], ["bag"], None], min_count=1, exclude="bag")
+    assert found.to_arrow().to_pylist() == [{"items": ["tea"], "count": 1, "support": 1 / 3}]
+    assert found.report.input["skipped"] == {"null lists": 1}
+
+
+def test_an_unknown_item_suggests_the_nearest():
+    with pytest.raises(streamfim.InputError, match="no item 'kiten'. Did you mean 'kitten'"):
+        streamfim.mine(TEXTBOOK, min_count=3, include="kiten")
+    assert len(streamfim.mine(TEXTBOOK, min_count=3, include="kitten")) == 0
