@@ -84,6 +84,8 @@ def _share_in_frequent_pairs(workload: Workload) -> float:
 def _chance_of_passing(workload: Workload, light: float, heavy: float, buckets: int) -> float:
     """That a rare pair's bucket fills up: by the crowd of rare pairs, or through one frequent pair."""
     load, threshold = workload.pairs * light / buckets, min(workload.min_count, 1 << 15)
-    repeats = 1 + min(threshold / 2, workload.pairs / max(1, workload.possible_pairs))
-    crowded = math.erfc((threshold - repeats - load - 0.5) / math.sqrt(2 * load * repeats + 1e-9)) / 2
+    repeats = max(1, min(threshold / 2, workload.pairs / max(1, workload.possible_pairs)))
+    # The other pairs in its bucket are Poisson in number, and each brings `repeats` occurrences.
+    others, needed = max(1e-9, load / repeats), np.arange(max(0, math.ceil(threshold / repeats) - 1))
+    crowded = 1 - float(np.exp(needed * math.log(others) - others - np.log(needed.clip(1)).cumsum()).sum())
     return min(1.0, crowded + workload.pairs * heavy / workload.min_count / buckets / 4)

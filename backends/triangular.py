@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from streamfim.jit.intrinsics import prefetch
-from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U16
+from streamfim.items.sets import members
+from streamfim.jit.intrinsics import part
+from streamfim.jit.kernel import kernel
+from streamfim.jit.types import I64, U8, U16
 from streamfim.memory.budget import MIB, format_bytes
 from streamfim.memory.ledger import COUNT_STORE
-from streamfim.mining.pairs import EVERY_ITEM
-from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Workload, pair_batches
+from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Workload
 
 _COUNTER_BITS = 16
 _CELLS_AT_ONCE = 1 << 17
 _CACHE_BYTES = 16 * MIB
-_PREFETCH_PAIRS = 32
+_PAIRS_PER_CALL = 20_000_000
 
 
 class TriangularStore(CountStore):
@@ -46,7 +46,7 @@ class _Band(PairTally):
 
     def __init__(self, store: CountStore, rows: range) -> None:
         self._rows = rows
-        self._wanted = EVERY_ITEM if len(rows) == store.workload.items else rows
+        self._site = store.site
         self._min_count = store.workload.min_count
         self._first_cell = _row_start(rows.start)
         self.candidates = _row_start(rows.stop) - self._first_cell
@@ -54,9 +54,12 @@ class _Band(PairTally):
         self._carries = [_Carries() for _ in self._cells]
 
     def add(self, baskets: Sets, thread: int) -> None:
-        for pairs in pair_batches(baskets, self._wanted):
-            if wrapped := _increment(pairs, self._first_cell, self._cells[thread]):
-                self._carries[thread].add(pairs[:wrapped], np.ones(wrapped, np.int64))
+        done, wrapped = 0, np.empty(self._rows.stop + 1024, np.int64)
+        while done < len(baskets.items):
+            self._site.check()
+            done, carries = _count(baskets, done, self._rows.start, self._rows.stop, self._cells[thread], wrapped)
+            if carries:
+                self._carries[thread].add(wrapped[:carries], np.ones(carries, np.int64))
 
     def export(self) -> Iterator[Block]:
         for start in range(0, self._cells.shape[1], _CELLS_AT_ONCE):
@@ -113,23 +116,27 @@ def _row_start(row: Any) -> Any:
     return row * (row - 1) // 2
 
 
-@helper
-def _cell(pair: int, first_cell: int) -> int:
-    row = pair >> 32
-    return (row * (row - 1) >> 1) + (pair & NONE) - first_cell
-
-
 @kernel
-def _increment(pairs: I64, first_cell: int, cells: U16) -> int:
-    """Returns how many counters wrapped, and leaves their cells at the start of `pairs`."""
-    for index in range(len(pairs)):
-        pairs[index] = _cell(pairs[index], first_cell)
-    wrapped = 0
-    for index in range(len(pairs)):
-        prefetch(cells, pairs[np.uint64(min(index + _PREFETCH_PAIRS, len(pairs) - 1))])
-        cell = np.uint64(pairs[index])
-        cells[cell] += 1
-        if cells[cell] == 0:
-            pairs[wrapped] = cell
-            wrapped += 1
-    return wrapped
+def _count(baskets: Sets, first: int, low: int, high: int, cells: U16, wrapped: I64) -> tuple[int, int]:
+    """Counts rows `low` to `high`, going on from item `first` of the chunk.
+
+    Returns the item to go on from, and how many counters wrapped; their cells are in `wrapped`.
+    """
+    first_cell, carries, work = low * (low - 1) >> 1, 0, 0
+    for basket in range(len(baskets.offsets) - 1):
+        items, start = members(baskets, basket), baskets.offsets[basket]
+        for position in range(max(1, first - start), len(items)):
+            rarer = np.int64(items[np.uint64(position)])
+            if not low <= rarer < high:
+                continue
+            if work > _PAIRS_PER_CALL or carries + position > len(wrapped):
+                return start + position, carries
+            work += position
+            row_start = (rarer * (rarer - 1) >> 1) - first_cell
+            row = part(cells, row_start, rarer)
+            for commoner in part(items, 0, position):
+                row[commoner] += 1
+                if row[commoner] == 0:
+                    wrapped[carries] = row_start + commoner
+                    carries += 1
+    return len(baskets.items), carries

@@ -104,7 +104,7 @@ class StoreConformance:
 
 
 def _packed(baskets: Baskets, names: np.ndarray) -> Sets:
-    return Sets.from_lengths(names[list(itertools.chain(*baskets))], np.array(list(map(len, baskets))))
+    return Sets.from_lengths(names[list(itertools.chain(*map(sorted, baskets)))], np.array(list(map(len, baskets))))
 
 
 def _random_baskets(seed: int, items: int = 40, count: int = 600) -> Baskets:

@@ -80,7 +80,7 @@ class Tally(ABC):
 
     @abstractmethod
     def add(self, baskets: Sets, thread: int) -> None:
-        """Several threads call this at once, each with its own number. A basket's items are in no order."""
+        """Several threads call this at once, each with its own number."""
 
     @abstractmethod
     def export(self) -> Iterator[Block]:
@@ -92,13 +92,15 @@ class Tally(ABC):
 
 
 class Filter(Tally):
-    """Its baskets hold each item's 32-bit MurmurHash3, and not its rank."""
+    """Its baskets hold each item's 32-bit MurmurHash3, in no order."""
 
     @abstractmethod
     def bitset(self, min_count: int) -> U8: ...
 
 
 class PairTally(Tally):
+    """Its baskets hold ranks, in ascending order."""
+
     @abstractmethod
     def frequent(self) -> Iterator[Pairs]:
         """The pairs that reach the workload's `min_count`. Each sweep's pairs follow those of the one before."""

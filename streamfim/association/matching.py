@@ -11,6 +11,7 @@ import numpy as np
 
 from streamfim.items.catalog import Catalog
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
+from streamfim.items.sorting import sort_labels
 from streamfim.items.spans import MIXER
 from streamfim.jit.intrinsics import part, shift_right
 from streamfim.jit.kernel import helper, kernel
@@ -18,7 +19,7 @@ from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix
 from streamfim.memory.ledger import RULES
 from streamfim.mining.problem import Prefix, Problem
 from streamfim.mining.sweep import Recoder, Stored
-from streamfim.results.rows import Rows, piece_labels, sort_labels
+from streamfim.results.rows import Rows, piece_labels
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 

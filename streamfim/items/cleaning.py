@@ -17,8 +17,13 @@ CLASS_MARK = "\x01"
 """Starts a class label's name, which keeps it apart from an item of the same name and sorts it first."""
 
 
+_BLANKS = "\0\t\n\v\f\r\x1a \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200C))
+)
+
+
 def normalised(names: pa.Array, fold_case: bool) -> pa.Array:
-    names = pc.utf8_trim_whitespace(names)
+    names = pc.utf8_trim(names, _BLANKS)
     return pc.utf8_normalize(pc.utf8_lower(names) if fold_case else names, "NFC")
 
 

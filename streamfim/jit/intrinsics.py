@@ -11,12 +11,21 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+LANES = 16
+_LANES = ir.VectorType(_HALF, LANES)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Where element `arguments[1]` of the array `arguments[0]` lies."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.gep(array.data, [arguments[1]])
+
+
+def _compare_lanes(builder: Any, operator: str, address: Any, lanes: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(lanes, None), builder.trunc(value, lanes.element), _HALF(0))
+    repeated = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_HALF, lanes.count), None))
+    outcomes = builder.icmp_signed(operator, builder.load(address, typ=lanes, align=1), repeated)
+    return builder.zext(builder.bitcast(outcomes, ir.IntType(lanes.count)), _WORD)
 
 
 @intrinsic
@@ -30,6 +39,14 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def bit_length(typing_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(_WORD(64), builder.ctlz(arguments[0], ir.Constant(ir.IntType(1), 0)))
 
     return types.int64(types.int64), generate
 
@@ -79,13 +96,22 @@ def bytes_equal(typing_context: Any, data: Any, position: Any, byte: Any) -> Any
     """A bit for each of the 64 bytes from `data[position]` on, set where it equals `byte`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        block = ir.VectorType(_BYTE, 64)
-        loaded = builder.load(_address(context, builder, signature, arguments), typ=block, align=1)
-        first = builder.insert_element(ir.Constant(block, None), builder.trunc(arguments[2], _BYTE), _HALF(0))
-        repeated = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_HALF, 64), None))
-        return builder.bitcast(builder.icmp_unsigned("==", loaded, repeated), _WORD)
+        lanes = ir.VectorType(_BYTE, 64)
+        return _compare_lanes(builder, "==", _address(context, builder, signature, arguments), lanes, arguments[2])
 
     return types.int64(data, types.int64, types.int64), generate
+
+
+@intrinsic
+def copy_lanes(typing_context: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+    """Copies `LANES` values, so that a short run needs no loop. Both arrays must have room for that many."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = builder.load(_address(context, builder, signature, arguments), typ=_LANES, align=1)
+        address = builder.gep(context.make_array(target)(context, builder, arguments[2]).data, [arguments[3]])
+        builder.store(lanes, builder.bitcast(address, _LANES.as_pointer()), align=1)
+
+    return types.none(source, types.int64, target, types.int64), generate
 
 
 @intrinsic
@@ -107,3 +133,13 @@ def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
         builder.atomic_rmw("add", _address(context, builder, signature, arguments), arguments[2], "monotonic")
 
     return types.none(array, types.int64, array.dtype), generate
+
+
+@intrinsic
+def values_below(typing_context: Any, values: Any, position: Any, bound: Any) -> Any:
+    """A bit for each of the `LANES` values from `values[position]` on, set where it is below `bound`. All are 31-bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _compare_lanes(builder, "<", _address(context, builder, signature, arguments), _LANES, arguments[2])
+
+    return types.int64(values, types.int64, types.int64), generate

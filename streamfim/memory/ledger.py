@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamfim.memory.budget import MIB, Budget
+from streamfim.memory.budget import INTERPRETER_BYTES, MIB, Budget
 from streamfim.memory.process import return_freed_memory
 
 ITEM_TABLE, COUNT_STORE, BITSET, BUFFERS, SEARCH, RULES = (
@@ -26,14 +26,17 @@ ITEM_TABLE, COUNT_STORE, BITSET, BUFFERS, SEARCH, RULES = (
 SPOOL = "spool"
 """Scratch data borrows whatever is not granted, and moves to disk when a grant needs the room."""
 
+_USUAL_INTERPRETER = INTERPRETER_BYTES - 12 * MIB
+
 
 class Ledger:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.held: Counter[str] = Counter()
         self.peak: Counter[str] = Counter()
-        """What was held when the total was highest, since the last `reset_peak`."""
+        """What was held when the total was highest, in this pass."""
         self.evict: Callable[[int], None] = lambda size: None
+        self._room = budget.working
         self._lock = threading.RLock()
 
     def zeros(self, component: str, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -45,10 +48,10 @@ class Ledger:
     def borrow(self, size: int) -> NDArray[np.uint8] | None:
         """Bytes for scratch data, if there is room."""
         with self._lock:
-            if self.held.total() + size > self.budget.working:
+            if self.held.total() + size > self._room:
                 return None
             self._change(SPOOL, size)
-        return self._map(SPOOL, size)
+        return self._map(SPOOL, size, getattr(mmap, "MAP_POPULATE", 0) if size < 2 * MIB else 0)
 
     @contextlib.contextmanager
     def reserve(self, component: str, size: int) -> Iterator[None]:
@@ -65,8 +68,10 @@ class Ledger:
         self._grant(component, size)
         weakref.finalize(owner, self._change, component, -size)
 
-    def reset_peak(self) -> None:
+    def begin_pass(self, unaccounted: int) -> None:
+        """What the process holds beyond the ledger and the interpreter's usual size is taken from the spool."""
         with self._lock:
+            self._room = min(self.budget.working, self.budget.capacity - max(0, unaccounted - _USUAL_INTERPRETER))
             self.peak = +self.held
 
     def _grant(self, component: str, size: int) -> None:
@@ -75,7 +80,7 @@ class Ledger:
             if granted > self.budget.capacity:
                 raise self.budget.shortage(f"this job's {component}", granted, share=0.75)
             self.held[component] += size
-            excess = self.held.total() - self.budget.working
+            excess = self.held.total() - self._room
         try:
             if excess > 0:
                 self.evict(excess)
@@ -88,8 +93,8 @@ class Ledger:
             if self.peak.total() < self.held.total() <= self.budget.capacity:
                 self.peak = +self.held
 
-    def _map(self, component: str, size: int) -> NDArray[np.uint8]:
-        region = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE)
+    def _map(self, component: str, size: int, flags: int = 0) -> NDArray[np.uint8]:
+        region = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | flags)
         if size >= 2 * MIB and hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):
                 region.madvise(mmap.MADV_HUGEPAGE)

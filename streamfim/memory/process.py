@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 _LIBC = ctypes.CDLL(None)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -39,7 +40,9 @@ def memory_limit() -> int:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps what each thread has freed, and it stays resident until this is called."""
+    """Allocators keep what was freed, and it stays resident until this is called."""
+    if arrow := sys.modules.get("pyarrow.lib"):
+        arrow.default_memory_pool().release_unused()
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
 
@@ -48,6 +51,10 @@ def keep_lean() -> None:
     """For a process of our own: stop Arrow and numba from loading what they merely find installed."""
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if hasattr(_LIBC, "mallopt"):
+        # One heap, which keeps freed buffers for the next chunk and can be trimmed whole after a pass.
+        for parameter, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 1 << 30)):
+            _LIBC.mallopt(parameter, value)
     sys.meta_path.insert(0, _Unwanted)
 
 

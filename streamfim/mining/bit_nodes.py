@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import lowest_bit, part, popcount
 from streamfim.jit.kernel import helper, large_helper
 from streamfim.jit.types import I64
@@ -18,7 +19,6 @@ from streamfim.mining.nodes import (
     has_children,
     position_of,
     report,
-    sort_descending,
 )
 from streamfim.mining.problem import ALL, CLOSED, MAXIMAL, Goal
 

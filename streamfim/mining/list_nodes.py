@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import part, prefetch
 from streamfim.jit.kernel import helper, large_helper
 from streamfim.jit.types import I64, NONE, U32
@@ -24,7 +25,6 @@ from streamfim.mining.nodes import (
     has_children,
     position_of,
     report,
-    sort_descending,
 )
 from streamfim.mining.problem import ALL, MAXIMAL, Goal
 
@@ -57,17 +57,8 @@ def _tally(space: Workspace, which: int) -> U32:
 
 @large_helper
 def open_rows(space: Workspace, rows: Rows, node: Node, goal: Goal) -> int:
-    counts, met = _tally(space, 0), _tally(space, 2)
-    distinct = row_count = 0
-    for span in range(len(rows.spans)):
-        entries = _entries_of(rows, span)
-        space.state[0].work += 4 * len(entries)
-        for entry in entries:
-            slot = np.uint64(entry >> 1)
-            met[np.uint64(distinct)] = slot
-            distinct += counts[slot] == 0
-            counts[slot] += 1
-            row_count += entry & 1
+    distinct, row_count = _count_columns(space, rows)
+    met = _tally(space, 2)
     inherited = node.perfect
     excluded, kept_entries = _choose_columns(space, rows, node, part(met, 0, distinct), goal)
     if excluded < 0:
@@ -78,6 +69,33 @@ def open_rows(space: Workspace, rows: Rows, node: Node, goal: Goal) -> int:
     if rows.own >= 0 and (goal.kind != MAXIMAL or node.tail + excluded == 0):
         report(space, node, goal)
     return OPENED if has_children(node, goal) else SKIPPED
+
+
+@helper
+def _count_columns(space: Workspace, rows: Rows) -> tuple[int, int]:
+    """Returns how many columns were met, and the number of rows."""
+    counts, met = _tally(space, 0), _tally(space, 2)
+    distinct = row_count = total = 0
+    for span in rows.spans:
+        total += span & NONE
+    space.state[0].work += 4 * total
+    # Going through every column afterwards is cheaper than noting each as it is met, if most are met.
+    is_crowded = total > len(rows.labels)
+    for span in range(len(rows.spans)):
+        if is_crowded:
+            for entry in _entries_of(rows, span):
+                counts[np.uint64(entry >> 1)] += 1
+                row_count += entry & 1
+        else:
+            for entry in _entries_of(rows, span):
+                met[np.uint64(distinct)] = entry >> 1
+                distinct += counts[np.uint64(entry >> 1)] == 0
+                counts[np.uint64(entry >> 1)] += 1
+                row_count += entry & 1
+    for slot in range(len(rows.labels) if is_crowded else 0):
+        met[np.uint64(distinct)] = slot
+        distinct += counts[slot] != 0
+    return distinct, row_count
 
 
 @helper

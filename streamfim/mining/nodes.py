@@ -79,21 +79,6 @@ def position_of(key: int) -> int:
 
 
 @helper
-def sort_descending(values: I64) -> None:
-    gap = 1
-    while gap < len(values) // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for index in range(gap, len(values)):
-            value, place = values[index], index
-            while place >= gap and values[np.uint64(place - gap)] < value:
-                values[np.uint64(place)] = values[np.uint64(place - gap)]
-                place -= gap
-            values[np.uint64(place)] = value
-        gap //= 3
-
-
-@helper
 def can_grow(node: Node, goal: Goal) -> bool:
     return node.fixed + (0 if goal.kind == ALL else node.perfect) < goal.max_length
 

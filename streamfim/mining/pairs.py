@@ -11,7 +11,6 @@ from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32
 
 BATCH_PAIRS = 1 << 17
-EVERY_ITEM = range(1 << 32)
 
 _SHORT = 32
 _LATER, _EARLIER = (positions.astype(np.uint8) for positions in np.tril_indices(_SHORT, -1))
@@ -25,22 +24,22 @@ class Pairs(NamedTuple):
     counts: I64
 
 
-def pair_batches(baskets: Sets, rarer: range = EVERY_ITEM) -> Iterator[I64]:
-    """Every pair whose higher item is in `rarer`, as `higher << 32 | lower`. The batches share one buffer."""
+def pair_batches(baskets: Sets) -> Iterator[I64]:
+    """Every pair, as `higher << 32 | lower`. The batches share one buffer."""
     pairs = np.empty(BATCH_PAIRS + max(int(baskets.lengths.max(initial=0)), len(_LATER)), np.int64)
     basket = position = 0
     while basket < baskets.size:
-        count, basket, position = _list_pairs(baskets, basket, position, rarer.start, rarer.stop, pairs)
+        count, basket, position = _list_pairs(baskets, basket, position, pairs)
         yield pairs[:count]
 
 
 @kernel
-def _list_pairs(baskets: Sets, basket: int, position: int, low: int, high: int, pairs: I64) -> tuple[int, int, int]:
+def _list_pairs(baskets: Sets, basket: int, position: int, pairs: I64) -> tuple[int, int, int]:
     """Returns the number of pairs, and the basket and the position in it to go on from."""
     count = 0
     while basket < len(baskets.offsets) - 1 and count < BATCH_PAIRS:
         items = members(baskets, basket)
-        if len(items) <= _SHORT and high - low == 1 << 32:
+        if len(items) <= _SHORT:
             # One flat loop, since the ends of two short nested ones are mispredicted again and again.
             listed = part(pairs, count, len(items) * (len(items) - 1) >> 1)
             for pair in range(len(listed)):
@@ -48,13 +47,12 @@ def _list_pairs(baskets: Sets, basket: int, position: int, low: int, high: int, 
                 listed[pair] = max(one, other) << 32 | min(one, other)
             count += len(listed)
         else:
-            for position in range(position, len(items)):  # noqa: B020
-                higher = np.int64(items[np.uint64(position)])
-                if low <= higher < high:
-                    if count >= BATCH_PAIRS:
-                        return count, basket, position
-                    for lower in items:
-                        pairs[np.uint64(count)] = higher << 32 | lower
-                        count += lower < higher
+            while position < len(items):
+                if count >= BATCH_PAIRS:
+                    return count, basket, position
+                one, listed = np.int64(items[position]), part(pairs, count, position)
+                for earlier in range(position):
+                    listed[earlier] = max(one, np.int64(items[earlier])) << 32 | min(one, np.int64(items[earlier]))
+                count, position = count + position, position + 1
         basket, position = basket + 1, 0
     return count, basket, position

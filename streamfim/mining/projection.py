@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, offsets_of, ranges_within
-from streamfim.jit.intrinsics import part, prefetch, shift_right
+from streamfim.items.sets import Sets, members, offsets_of, ranges_within
+from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.pairs import Pairs
 from streamfim.mining.problem import ALL, Problem
-from streamfim.mining.sweep import Stored, sweep
+from streamfim.mining.sweep import Stored, in_order, sweep
 from streamfim.runtime.site import Site
 from streamfim.scratch.partitions import MOST_PARTITIONS, Partitions, deal, new_partitions
 from streamfim.scratch.spool import Spool
@@ -25,16 +25,21 @@ from streamfim.scratch.spool import Spool
 HEADER = 3
 _HALF_BITS = 15
 _SCATTER = 0x9E37_79B1
-_BITS_PER_PAIR = 64
-_PREFETCH_ROWS = 8
+_FLAGS_PER_PAIR = 256
+_TILE = 1024
+_COPIES_PER_CALL = 100_000_000
+_PREFETCH_ROWS = 16
 
 
 class Partners(NamedTuple):
     """Which items are worth keeping in which projection. A few more than that do no harm."""
 
-    bits: U8
-    """Bit `owner * stride + partner`, modulo their number, is set for each frequent pair."""
+    flags: U8
+    """An owner's flags, one for each rank, start at `owner * stride` modulo `size`. Owners may overlap."""
     stride: int
+    size: int
+    both_ways: bool
+    """Whether rarer partners are kept too."""
     entries: I64
     """The size of each leading rank's projection, if no more is kept than needed."""
 
@@ -48,17 +53,15 @@ class Grouping:
 
 def find_partners(site: Site, problem: Problem, pairs: Spool, kind: int) -> Partners:
     pair_count = int(pairs.directory[:, 4].sum())
-    wanted = min(problem.items**2, 2 * _BITS_PER_PAIR * pair_count, 8 * site.budget.working // 16)
-    size = 1 << max(wanted - 1, 8).bit_length()
-    bits = site.ledger.zeros(BITSET, size // 8, np.uint8)
-    stride = problem.items if problem.items**2 <= size else _SCATTER
+    size = max(1, min(problem.items**2, 2 * _FLAGS_PER_PAIR * pair_count, site.budget.working // 16))
+    flags = site.ledger.zeros(BITSET, size + problem.items, np.uint8)
+    stride = problem.items if size == problem.items**2 else _SCATTER
     entries = np.zeros(problem.items, np.int64)
     for block in map(Pairs._make, pairs):
         for owners, partners in [block[:2], block[1::-1]][: 1 if kind == ALL else 2]:
-            places = (owners.astype(np.int64) * stride + partners) & (size - 1)
-            np.bitwise_or.at(bits, places >> 3, (1 << (places & 7)).astype(np.uint8))
+            flags[owners.astype(np.int64) * stride % size + partners] = 1
             np.add.at(entries, owners, block.counts)
-    return Partners(bits, stride, entries[: problem.leading])
+    return Partners(flags, stride, size, kind != ALL, entries[: problem.leading])
 
 
 def load_limit(site: Site) -> int:
@@ -68,7 +71,7 @@ def load_limit(site: Site) -> int:
 
 def group_ranks(site: Site, problem: Problem, partners: Partners) -> Grouping:
     total = int(partners.entries.sum())
-    usual = min(load_limit(site) // 8, 2 * MIB, total // (8 * site.threads * site.sites))
+    usual = min(load_limit(site) // 7, total // (8 * site.threads * site.sites))
     size = max(1, usual, 2 * total // (MOST_PARTITIONS * site.sites))
     bounds = [0, *(stop for _, stop in ranges_within(offsets_of(partners.entries), size))]
     return Grouping(np.array(bounds), "u2" if problem.items <= 1 << _HALF_BITS else "u4")
@@ -82,8 +85,9 @@ def project(site: Site, stored: Stored, problem: Problem, partners: Partners, gr
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
         index = _Index(np.zeros(problem.items + 2, np.int64), np.empty(len(baskets.items) + _PREFETCH_ROWS, np.int64))
-        _index_rows(baskets, is_owner, index)
-        entries = np.empty(buffer_entries + int(baskets.lengths.max()) + 2 * HEADER, np.uint32)
+        baskets = baskets if partners.both_ways else in_order(baskets)
+        _index_rows(baskets, is_owner, partners.both_ways, index)
+        entries = np.empty(buffer_entries + _TILE + int(baskets.lengths.max()) + 2 * LANES, np.uint32)
         starts, row = np.empty(problem.leading + 1, np.int64), 0
         while row < index.offsets[problem.leading]:
             site.check()
@@ -126,49 +130,65 @@ class _Index(NamedTuple):
 
 
 @kernel
-def _index_rows(baskets: Sets, is_owner: Bools, index: _Index) -> None:
-    offsets = index.offsets
-    for item in baskets.items:
-        offsets[np.uint64(item + 2)] += is_owner[item]
-    for rank in range(2, len(offsets)):
-        offsets[rank] += offsets[rank - 1]
+def _index_rows(baskets: Sets, is_owner: Bools, whole: bool, index: _Index) -> None:
+    """A span is the whole basket, or the items before the owner. This also turns the items into entries."""
+    offsets, items = index.offsets, baskets.items
+    for item in items:
+        offsets[np.uint64(item + 2)] += 1
+    for rank in range(len(is_owner)):
+        offsets[rank + 2] = offsets[rank + 1] + offsets[rank + 2] * is_owner[rank]
     spare = len(index.spans) - 1
     for row in range(len(baskets.offsets) - 1):
-        start, length = baskets.offsets[row], baskets.offsets[row + 1] - baskets.offsets[row]
-        for item in part(baskets.items, start, length):
-            cursor = np.uint64(item + 1)
-            index.spans[np.uint64(offsets[cursor] if is_owner[item] else spare)] = start << 32 | length
-            offsets[cursor] += is_owner[item]
+        basket, start = members(baskets, row), baskets.offsets[row]
+        for position in range(len(basket)):
+            item = basket[position]
+            place, is_listed = offsets[np.uint64(item + 1)], is_owner[item]
+            index.spans[np.uint64(place if is_listed else spare)] = start << 32 | (len(basket) if whole else position)
+            offsets[np.uint64(item + 1)] = place + is_listed
+    for position in range(len(items)):
+        items[position] <<= 1
+    for row in range(len(baskets.offsets) - 1):
+        items[np.uint64(baskets.offsets[row])] |= 1
 
 
 @helper
-def _copy_partners(items: U32, bits: U8, base: int, entries: U32, size: int) -> int:
-    first, last_bit = size, 8 * len(bits) - 1
-    for item in items:
-        place = (base + item) & last_bit
-        entries[np.uint64(size)] = item << 1
-        size += bits[np.uint64(place >> 3)] >> (place & 7) & 1
-    entries[np.uint64(first)] |= 1
+def _keep_partners(entries: U32, flags: U8) -> int:
+    """In place. A dropped entry hands the start of its row on to the next."""
+    size = starts_row = 0
+    for entry in entries:
+        is_kept = np.int64(flags[np.uint64(entry >> 1)])
+        starts_row |= entry & 1
+        entries[np.uint64(size)] = entry | starts_row
+        size += is_kept
+        starts_row &= ~is_kept
     return size
 
 
 @kernel
 def _deliver(items: U32, index: _Index, row: int, partners: Partners, enough: int, entries: U32, starts: I64) -> int:
-    """Writes runs from the index's `row` on, until `enough` entries are written. Returns the next row."""
-    size = 0
+    """Writes runs from the index's `row` on, until `enough` entries are written. Returns the next row.
+
+    Rows are first copied whole and then filtered in one flat loop, since a loop per row is mispredicted.
+    """
+    size = copied = 0
     for owner in range(len(starts) - 1):
         starts[owner] = header = size
         stop = index.offsets[owner + 1]
-        if row >= stop or size >= enough:
+        if row >= stop or size >= enough or copied > _COPIES_PER_CALL:
             continue
+        flags = part(partners.flags, owner * partners.stride % partners.size, len(starts))
         size += HEADER
-        while row < stop and size < enough + HEADER:
-            prefetch(items, shift_right(index.spans[np.uint64(row + _PREFETCH_ROWS)], 32))
-            span = index.spans[np.uint64(row)]
-            size = _copy_partners(
-                part(items, span >> 32, span & NONE), partners.bits, owner * partners.stride, entries, size
-            )
-            row += 1
+        while row < stop and size < enough + HEADER and copied <= _COPIES_PER_CALL:
+            end = size
+            while row < stop and end - size < _TILE:
+                prefetch(items, shift_right(index.spans[np.uint64(row + _PREFETCH_ROWS)], 32))
+                start, length = index.spans[np.uint64(row)] >> 32, index.spans[np.uint64(row)] & NONE
+                copy_lanes(items, start, entries, end)
+                for lane in range(LANES, length, LANES):
+                    copy_lanes(items, start + lane, entries, end + lane)
+                end, row = end + length, row + 1
+            copied += end - size
+            size += _keep_partners(part(entries, size, end - size), flags)
         length = size - header - HEADER
         entries[header], entries[header + 1] = owner, length >> _HALF_BITS
         entries[header + 2] = length & (1 << _HALF_BITS) - 1

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfim.items.sets import Sets, offsets_of, ranges_within
-from streamfim.jit.intrinsics import part
+from streamfim.items.sets import Sets, members, offsets_of, ranges_within
+from streamfim.items.sorting import sort_labels
+from streamfim.jit.intrinsics import LANES, part, popcount, values_below
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, NONE, U32
 from streamfim.memory.budget import MIB
@@ -15,7 +16,9 @@ from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Key, Spool
 
 _REQUIRED = NONE - 1
-_BYTES_PER_ITEM = 16
+_BYTES_PER_ITEM = 20
+_TILE = 2048
+_LONGEST_COUNTED = 256
 
 
 @dataclass
@@ -43,8 +46,8 @@ class Recoder:
         self._recent: dict[int, dict[int, U32]] = {}
 
     def read(self, entries: I64, thread: int = 0) -> Sets:
-        """The blocks that these rows of the directory describe, as one."""
-        items, offsets = np.empty(entries[:, 4].sum() + 1, np.uint32), [np.zeros(1, np.int64)]
+        """The blocks that these rows of the directory describe, as one. `LANES` items can be read past its end."""
+        items, offsets = np.empty(entries[:, 4].sum() + LANES, np.uint32), [np.zeros(1, np.int64)]
         for entry in entries:
             stored_items, lengths, edition, *_ = self._stored.baskets.read(entry)
             ends = np.full(len(lengths) + 1, offsets[-1][-1])
@@ -106,6 +109,13 @@ def count_items(site: Site, stored: Stored, problem: Problem) -> tuple[I64, int]
     return counts.sum(axis=0), sum(baskets)
 
 
+def in_order(baskets: Sets) -> Sets:
+    """The baskets of a sweep, each sorted by rank. Here too, `LANES` items can be read past the end."""
+    items = np.empty(len(baskets.items) + LANES, np.uint32)[:-LANES]
+    _sort_baskets(baskets, np.empty(_TILE + _LONGEST_COUNTED, np.uint32), items)
+    return Sets(items, baskets.offsets)
+
+
 @kernel
 def _recode(items: U32, lengths: I64, ranks: U32, required: int, shortest: int, recoded: Sets) -> int:
     """Appends at `recoded.offsets[0]`. Numbers past the end of `ranks` take its last value."""
@@ -113,15 +123,43 @@ def _recode(items: U32, lengths: I64, ranks: U32, required: int, shortest: int, 
     size = recoded.offsets[0]
     last = np.uint32(len(ranks) - 1)
     for length in lengths:
-        start, held = size, 0
-        for item in part(items, position, length):
+        basket, start, held = part(items, position, length), size, 0
+        for item in basket:
             rank = ranks[min(item, last)]
             recoded.items[np.uint64(size)] = rank
             size += rank < _REQUIRED
-            held += rank == _REQUIRED
+        if required:
+            for item in basket:
+                held += ranks[min(item, last)] == _REQUIRED
         position += length
         is_kept = (size - start >= shortest) & (held == required)
         size = size if is_kept else start
         recoded.offsets[np.uint64(baskets + 1)] = size
         baskets += is_kept
     return baskets
+
+
+@kernel
+def _sort_baskets(baskets: Sets, places: U32, ordered: U32) -> None:
+    """An item's place is the number of smaller ones, which vector compares count without a branch."""
+    done = 0
+    for row in range(len(baskets.offsets) - 1):
+        items, start = members(baskets, row), baskets.offsets[row]
+        is_long = len(items) > _LONGEST_COUNTED
+        own = part(places, start - done, 0 if is_long else len(items))
+        for index in range(len(own)):
+            own[index] = start + popcount(values_below(items, 0, items[index]) & ~(-1 << min(len(items), LANES)))
+        for lane in range(LANES, len(own), LANES):
+            for index in range(len(own)):
+                below = values_below(items, lane, items[index])
+                own[index] += popcount(below & ~(-1 << min(len(items) - lane, LANES)))
+        # Moving the items a tile at a time keeps the stores from stalling the compares.
+        if is_long or start + len(own) - done >= _TILE or row + 2 == len(baskets.offsets):
+            waiting = part(baskets.items, done, start + len(own) - done)
+            for index in range(len(waiting)):
+                ordered[places[index]] = waiting[index]
+            done = start + len(items)
+        if is_long:
+            for index in range(len(items)):
+                ordered[start + index] = items[index]
+            sort_labels(part(ordered, start, len(items)))

@@ -62,7 +62,9 @@ def memory_over_time(axes: Axes, report: Row) -> None:
     axes.plot(seconds, resident, color=_BLUE)
     axes.axhline(budget, color=_RED, linestyle="--")
     axes.text(0.005, budget * 1.015, "budget", color=_RED, va="bottom", transform=axes.get_yaxis_transform())
-    axes.set(xlabel="seconds", ylabel="MiB added" if outside else "resident MiB", ylim=(0, 1.1 * max(budget, *resident, 0)))
+    axes.set(
+        xlabel="seconds", ylabel="MiB added" if outside else "resident MiB", ylim=(0, 1.1 * max(budget, *resident, 0))
+    )
     axes.set_xlim(left=0)
 
 
@@ -101,7 +103,9 @@ def by_size(axes: Axes, sizes: dict[str, int]) -> None:
 
 
 def support_and_confidence(axes: Axes, grid: Sequence[Row]) -> None:
-    support, confidence, rules, lift = ([cell[name] for cell in grid] for name in ("support", "confidence", "rules", "best_lift"))
+    support, confidence, rules, lift = (
+        [cell[name] for cell in grid] for name in ("support", "confidence", "rules", "best_lift")
+    )
     sizes, shades = [10 + 14 * math.log10(count) for count in rules], LogNorm(max(1e-3, min(lift)), max(lift) + 0.01)
     points = axes.scatter(support, confidence, s=sizes, c=lift, norm=shades, cmap="viridis", linewidths=0)
     axes.set(xscale="log", xlabel="support", ylabel="confidence")
@@ -125,7 +129,9 @@ def rule_graph(axes: Axes, rules: Sequence[Row]) -> None:
         for place, item in enumerate(sorted(linked, key=lambda item: sum(linked[item]) / len(linked[item]))):
             own = (edge, (place + 0.5) / len(linked))
             label = textwrap.shorten(printable(item), 34, placeholder="…")
-            axes.text(edge * 1.02 - 0.01, own[1], label if label != "…" else printable(item)[:33] + "…", ha=align, va="center")
+            axes.text(
+                edge * 1.02 - 0.01, own[1], label if label != "…" else printable(item)[:33] + "…", ha=align, va="center"
+            )
             for height in linked[item]:
                 start, end = (own, (0.44, height)) if edge == 0 else ((0.56, height), own)
                 axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": _GREY, "linewidth": 0.8})

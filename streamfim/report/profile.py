@@ -117,8 +117,8 @@ class Profile:
         self.passes.append(record)
         self.progress = Progress(record.name, 0, total, unit)
         self.advance(0)
-        self._ledger.reset_peak()
         interpreter = max(0, resident_bytes() - self._ledger.held.total())
+        self._ledger.begin_pass(interpreter - self.outside)
         before, high_water, finished = dict(self._traffic), high_water_bytes(), threading.Event()
         sampler = threading.Thread(target=self._sample, args=(record, finished), daemon=True)
         record.started = self.seconds

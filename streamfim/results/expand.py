@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U32
 from streamfim.mining.findings import Families
 from streamfim.mining.problem import Goal
-from streamfim.results.rows import Parts, Rows, piece_labels, sort_labels
+from streamfim.results.rows import Parts, Rows, piece_labels
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
+from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import part
-from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U32, Bools, I64Matrix
+from streamfim.jit.kernel import kernel
+from streamfim.jit.types import I64, Bools, I64Matrix
 from streamfim.memory.budget import KIB
-from streamfim.mining.nodes import sort_descending
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Block, Key, Spool
-
-_SHORT = 48
 
 
 class Rows(NamedTuple):
@@ -118,21 +116,6 @@ def _take_sets(sets: Sets, indices: I64, taken: Sets) -> None:
         source = part(sets.items, sets.offsets[np.uint64(indices[row])], len(target))
         for index in range(len(target)):
             target[index] = source[index]
-
-
-@helper
-def sort_labels(labels: U32) -> None:
-    if len(labels) <= _SHORT:
-        # Insertion with min and max has no branch to mispredict.
-        for index in range(1, len(labels)):
-            carried = labels[index]
-            for earlier in range(index):
-                labels[earlier], carried = min(labels[earlier], carried), max(labels[earlier], carried)
-            labels[index] = carried
-        return
-    sort_descending(labels)
-    for index in range(len(labels) // 2):
-        labels[index], labels[-1 - index] = labels[-1 - index], labels[index]
 
 
 @kernel

@@ -70,8 +70,13 @@ def _mine(counting: Counting, wanted: Wanted, findings: Findings) -> Found:
         return found
 
     projected = team.remembered(project)
-    del pairs
+    if counting.is_last_use:
+        team.each(_discard, stored)
     return team.remembered(search)
+
+
+def _discard(site: Site, stored: Stored) -> None:
+    stored.baskets.tape.discard()
 
 
 def _new_findings(site: Site, wanted: Wanted) -> Findings:

@@ -91,7 +91,9 @@ class Miner:
             counts, support = self.team.remembered(lambda: self._select(stored, everything))
         problem = Problem.ranked(labels, counts, np.ones(len(labels), np.bool_), Prefix(support, fixed), goal)
         problem = dataclasses.replace(problem, required=fixed)
-        return Counting(self.team, stored, problem, catalog.keys, self.job.store, self.input.bitset)
+        job = self.job
+        is_last_use = job.top is None if job.command == "mine" else job.command == "rules" and not required
+        return Counting(self.team, stored, problem, catalog.keys, job.store, self.input.bitset, is_last_use)
 
     def _select(self, stored: Stored, problem: Problem) -> tuple[np.ndarray, int]:
         with self.team.recording("select baskets", why="Only the baskets that hold the wanted items are searched."):

@@ -14,7 +14,7 @@ from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.counting import SetCounter
 from streamfim.mining.problem import Problem
-from streamfim.mining.sweep import Stored, sweep
+from streamfim.mining.sweep import Stored, in_order, sweep
 from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
 from streamfim.scheduler.planner import Choice, choose_store
@@ -36,6 +36,8 @@ class Counting:
     """The catalog's names."""
     store: str = "auto"
     early_bitset: U8 | None = None
+    is_last_use: bool = False
+    """Whether the baskets can go once they are projected."""
 
 
 @dataclass
@@ -119,7 +121,7 @@ def _count(site: Site, tally: PairTally, stored: Stored, problem: Problem, also:
     counter = None if also is None else SetCounter(site, also, problem.items)
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
-        tally.add(baskets, thread)
+        tally.add(in_order(baskets), thread)
         if counter:
             counter.add_baskets(baskets, thread)
 

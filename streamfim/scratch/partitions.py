@@ -43,6 +43,8 @@ def new_partitions(scratch: Scratch, count: int, piece_bytes: int) -> Partitions
 
 def deal(partitions: Partitions, data: NDArray[Any], starts: I64, stops: I64) -> None:
     """Give `data[starts[i] : stops[i]]` to partition i."""
-    for partition, start, stop in zip(partitions, starts.tolist(), stops.tolist(), strict=True):
-        if start < stop:
-            partition.append(data[start:stop])
+    # Two threads in this loop would hand the interpreter's lock back and forth at every write.
+    with partitions[0].tape.scratch.dealing:
+        for partition, start, stop in zip(partitions, starts.tolist(), stops.tolist(), strict=True):
+            if start < stop:
+                partition.append(data[start:stop])

@@ -28,6 +28,7 @@ class Scratch:
         self.folder = folder
         self.traffic = {"memory_read": 0, "disk_read": 0, "disk_written": 0}
         self._tapes: weakref.WeakSet[Tape] = weakref.WeakSet()
+        self.dealing = threading.Lock()
         self._lock = threading.RLock()
         ledger.evict = self._evict
 
@@ -69,7 +70,7 @@ class Tape:
     """Bytes `[0, bytes_in_memory)` lie in slabs, and the rest at their own positions in a file."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
+        self.scratch = scratch
         self._lock = threading.Lock()
         self._slabs: list[U8] = []
         self._slab_starts = [0]
@@ -102,14 +103,14 @@ class Tape:
         for piece in pieces:
             target[done : done + len(piece)] = piece
             done += len(piece)
-        self._scratch.note("memory_read", done)
+        self.scratch.note("memory_read", done)
         if done < len(target):
             assert self._path
             with self._path.open("rb") as file:
                 file.seek(start + done)
                 if file.readinto(target[done:].data) != len(target) - done:
                     raise StreamfimError(f"The scratch file {self._path} was cut short during the run.")
-            self._scratch.note("disk_read", len(target) - done)
+            self.scratch.note("disk_read", len(target) - done)
 
     def evict(self, size: int) -> int:
         """Move at least `size` bytes to the file, if there are that many, and return the memory freed."""
@@ -131,6 +132,13 @@ class Tape:
                     self._write(start, slab[: self.size - start])
         return path
 
+    def discard(self) -> None:
+        """Free the memory now, and the file unless a checkpoint holds it."""
+        with self._lock:
+            self._slabs, self._slab_starts = [], [0]
+            if self._delete:
+                self._delete()
+
     def adopt(self, path: Path) -> None:
         self._path, self.size = path, path.stat().st_size
 
@@ -138,7 +146,7 @@ class Tape:
         while self._path is None and self.size + len(data) > self._slab_starts[-1]:
             # Each slab adds a quarter, so that little of the last one is wasted.
             grown = max(self._slab_starts[-1] // 4, self.size + len(data) - self._slab_starts[-1], 4 * KIB)
-            slab = self._scratch.ledger.borrow(min(grown, 4 * MIB))
+            slab = self.scratch.ledger.borrow(min(grown, 4 * MIB))
             if slab is None:
                 break
             self._slabs.append(slab)
@@ -160,19 +168,21 @@ class Tape:
 
     def _file(self) -> Path:
         if self._path is None:
-            with self._scratch.writing():
-                self._path = self._scratch.folder.new_file("tape")
+            with self.scratch.writing():
+                self._path = self.scratch.folder.new_file("tape")
             self._delete = weakref.finalize(self, self._path.unlink, missing_ok=True)
         return self._path
 
     def _write(self, position: int, data: U8) -> None:
-        self._scratch.note("disk_written", len(data))
+        self.scratch.note("disk_written", len(data))
         # Opened for each write, because a pass can have more tapes than a process may have files open.
         descriptor = os.open(self._file(), os.O_WRONLY)
         try:
-            with self._scratch.writing():
-                while len(data):
-                    written = os.pwrite(descriptor, data.data, position)
-                    data, position = data[written:], position + written
+            while len(data):
+                written = os.pwrite(descriptor, data.data, position)
+                data, position = data[written:], position + written
+        except OSError:
+            with self.scratch.writing():
+                raise
         finally:
             os.close(descriptor)

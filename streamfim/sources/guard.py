@@ -63,13 +63,19 @@ class _Grid:
         return sum(map(len, self.distinct)) > len(set.union(*self.distinct))
 
     @cached_property
+    def repeats(self) -> int:
+        """The rows that have a value twice, which baskets seldom do."""
+        return sum(len(set(cells := list(filter(None, row)))) < len(cells) for row in self.body)
+
+    @cached_property
     def has_header(self) -> bool:
         names, values = self.head, set.union(*self.distinct)
         if not all(names[1:]) or len(set(names)) < len(names) or values & set(names):
             return False
         if any(map(_NUMBER.fullmatch, names)):
             return self.is_onehot
-        recur = len(self.body) >= 5 and 2 * len(values) <= sum(map(len, self.columns)) and len(values) > len(names)
+        recur = len(self.body) >= 5 and 2 * len(values) <= sum(map(len, self.columns))
+        recur = recur and max(map(len, self.distinct)) > 1 and (self.repeats > 0 or not self.overlap)
         worded = self.named(_KEY_WORDS + _OWNER_WORDS + _ITEM_WORDS) is not None and not self.head_is_like_body
         return any(self.numeric) or worded or recur or self.is_onehot or self.has_id_column is not None
 
@@ -108,8 +114,7 @@ class _Grid:
     def advice(self) -> tuple[str, list[str]] | None:
         """What the rows look like, and the options that read them; or None if they look like baskets."""
         rows, width = len(self.body) + 1, len(self.head)
-        repeats = sum(len(set(cells := list(filter(None, row)))) < len(cells) for row in self.body)
-        if self.is_onehot and (self.has_header or (2 * repeats > rows >= 5)):
+        if self.is_onehot and (self.has_header or (2 * self.repeats > rows >= 5)):
             return self.as_onehot()
         if self.has_header:
             return self.as_named_columns()
@@ -121,7 +126,7 @@ class _Grid:
         if width == 2 and min(map(len, self.distinct)) >= 5 and (is_numbered_pairs or not self.overlap):
             return self.as_lines(0, 1) if rows >= 20 else None
         is_full = all(map(all, self.body))
-        return self.as_table() if is_full and rows >= 20 and repeats > 0.9 * rows else None
+        return self.as_table() if is_full and rows >= 20 and self.repeats > 0.9 * rows else None
 
     def as_named_columns(self) -> tuple[str, list[str]]:
         if len({re.sub(r"\d+", "", name) for name in self.head}) == 1 and self.overlap:

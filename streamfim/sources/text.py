@@ -1,6 +1,7 @@
 """A text file as chunks of whole records, and a chunk as rows of cells."""
 
 import contextlib
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from streamfim.sources.reading import BYTES_PER_CELL, Reading
 from streamfim.sources.stream import Stream, Undecodable
 
 _BYTE_ORDER_MARK = "\ufeff".encode()
+_ROOM_AFTER_TEXT = np.zeros(1 + tokenise.PADDING, np.uint8)
 _BYTES_PER_CELL_OF_TEXT = 2
 _LONG_LINE_ADVICE = "Check the line ends and quotes, give the basket as order lines, or raise --memory."
 
@@ -44,7 +46,8 @@ class Chunk:
                 str(text.data, "utf-8")
         except UnicodeDecodeError as error:
             raise self.file.undecodable(self.place(error.start)) from None
-        if not text.min():
+        # Real exports have the odd stray NUL. In UTF-16 every other byte is one.
+        if 4 * np.count_nonzero(text[:4096]) < 3 * len(text[:4096]) and self.first_line == 1:
             raise self.file.undecodable(self.place(int(text.argmin())))
         return text
 
@@ -79,60 +82,70 @@ class TextFile:
         self.separator = WHITESPACE
         self.chunk_bytes = _BYTES_PER_CELL_OF_TEXT * reading.cells_per_chunk
         self._blocks = stream.blocks(self.chunk_bytes, reading.job.encoding)
-        self._pending = b""
-        self._at_end = False
+        self._pending: deque[memoryview] = deque()
         self._line, self._skipped = 1, 0
         if self.peek(3) == _BYTE_ORDER_MARK:
             self.skip(3)
 
     def peek(self, size: int) -> bytes:
-        blocks, missing = [self._pending], size - len(self._pending)
-        while missing > 0 and not self._at_end:
-            try:
-                blocks.append(next(self._blocks, b""))
-            except Undecodable as error:
-                raise self.undecodable(f"{self.name}, line {error.lines_before + 1:,}") from None
-            missing -= len(blocks[-1])
-            self._at_end = not blocks[-1]
-        self._pending = b"".join(blocks)
-        return self._pending[:size]
+        return b"".join(self._next_pieces(size))
 
     def skip(self, size: int) -> None:
-        skipped, self._pending = self._pending[:size], self._pending[size:]
-        self._line += len((skipped + b".").splitlines()) - 1
+        self._line += len((self.peek(size) + b".").splitlines()) - 1
         self._skipped += size
+        self._drop(size)
 
     def narrow_to(self, index: int, parts: int, file_bytes: int) -> None:
         """Read only one of several equal parts of what is left."""
         start, stop = (self._skipped + (file_bytes - self._skipped) * at // parts for at in (index, index + 1))
         self._blocks = self.stream.lines_between(start, stop, self.chunk_bytes, exact_start=index == 0)
-        self._pending, self._at_end = b"", False
+        self._pending.clear()
 
     def preview(self, size: int) -> tuple[Chunk, int] | None:
         """The whole records among the next `size` bytes, or else the next record; and their number of lines."""
-        while text := self.peek(size + 1):
-            is_last = len(text) <= size
-            data = np.empty(len(text) + 1 + tokenise.PADDING, np.uint8)
-            data[: len(text)], data[len(text) :] = np.frombuffer(text, np.uint8), 0
-            if is_last:
-                end, lines = len(text) + (text[-1] not in b"\r\n"), 0
-                data[len(text) : end] = tokenise.LF
+        while pieces := self._next_pieces(size + 1):
+            data = np.concatenate([*(np.frombuffer(piece, np.uint8) for piece in pieces), _ROOM_AFTER_TEXT])
+            length = len(data) - len(_ROOM_AFTER_TEXT)
+            if length <= size:
+                end, lines = length + (int(data[length - 1]) not in b"\r\n"), 0
+                data[length:end] = tokenise.LF
             else:
-                end, lines = tokenise.whole_records(data, len(text), ord(self.separator))
+                end, lines = tokenise.whole_records(data, length, ord(self.separator))
             if end:
                 data[end:] = 0
                 return Chunk(self, data[: end + tokenise.PADDING], self._line), lines
             if size >= self.reading.longest_line:
-                raise self._too_long(text)
+                raise self._too_long(data[:length].tobytes())
             size = min(2 * size, self.reading.longest_line)
         return None
 
     def chunks(self) -> Iterator[Chunk]:
         while found := self.preview(self.chunk_bytes):
             chunk, lines = found
-            self._pending = self._pending[chunk.size :]
+            self._drop(chunk.size)
             self._line += lines
             yield chunk
+
+    def _next_pieces(self, size: int) -> list[memoryview]:
+        pieces: list[memoryview] = []
+        while size > 0 and (len(pieces) < len(self._pending) or self._read_block()):
+            pieces.append(self._pending[len(pieces)][:size])
+            size -= len(pieces[-1])
+        return pieces
+
+    def _read_block(self) -> bool:
+        try:
+            block = next(self._blocks, b"")
+        except Undecodable as error:
+            raise self.undecodable(f"{self.name}, line {error.lines_before + 1:,}") from None
+        self._pending.extend([memoryview(block)] if block else [])
+        return bool(block)
+
+    def _drop(self, size: int) -> None:
+        while self._pending and size >= len(self._pending[0]):
+            size -= len(self._pending.popleft())
+        if self._pending:
+            self._pending[0] = self._pending[0][size:]
 
     def undecodable(self, place: str) -> InputError:
         return InputError(

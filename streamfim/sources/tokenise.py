@@ -7,7 +7,7 @@ separator, a field may be quoted as in CSV and empty cells are kept. With whites
 import numpy as np
 
 from streamfim.items.spans import Tokens
-from streamfim.jit.intrinsics import bytes_equal, lowest_bit, popcount, shift_right
+from streamfim.jit.intrinsics import bit_length, bytes_equal, lowest_bit, popcount, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import U8
 
@@ -28,7 +28,7 @@ def _cell_ends(data: U8, block: int, separator: int) -> int:
 
 @helper
 def _is_blank(byte: int, separator: int) -> bool:
-    return (byte == SPACE) | ((byte == TAB) & (separator != TAB))
+    return (byte == SPACE) | (byte == 0) | ((byte == TAB) & (separator != TAB))
 
 
 @helper
@@ -50,28 +50,37 @@ def _closing_quote(data: U8, opening: int, size: int) -> int:
     return size
 
 
+@helper
+def _opens_field(data: U8, quote: int, separator: int) -> bool:
+    before = quote - 1
+    while before >= 0 and _is_blank(data[before], separator):
+        before -= 1
+    return before < 0 or _ends_cell(data[before], separator)
+
+
 @kernel
 def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
     """Where the last whole record ends, and the number of lines up to there."""
     end = lines = seen = quoted_until = 0
     for block in range(0, size, 64):
-        marks = _line_ends(data, block) | (0 if separator == SPACE else bytes_equal(data, block, QUOTE))
+        # A CR at the very end may yet be followed by its LF.
+        undecided = 1 << size - 1 - block if size - block <= 64 else 0
+        lone_cr = bytes_equal(data, block, CR) & ~bytes_equal(data, block + 1, LF) & ~undecided
+        breaks = bytes_equal(data, block, LF) | lone_cr
+        quotes = 0 if separator == SPACE else bytes_equal(data, block, QUOTE)
+        if quotes == 0 and block >= quoted_until:
+            seen += popcount(breaks)
+            end, lines = block + bit_length(breaks) if breaks else end, seen if breaks else lines
+            continue
+        marks = breaks | quotes
         while marks:
             position = block + lowest_bit(marks)
             marks &= marks - 1
-            byte = data[np.uint64(position)]
-            if byte == QUOTE:
-                if position >= quoted_until:
-                    before = position - 1
-                    while before >= 0 and _is_blank(data[before], separator):
-                        before -= 1
-                    if before < 0 or _ends_cell(data[before], separator):
-                        quoted_until = _closing_quote(data, position, size) + 1
-            # A CR at the very end may yet be followed by its LF.
-            elif byte == LF or (position + 1 < size and data[position + 1] != LF):
-                seen += 1
-                if position >= quoted_until:
-                    end, lines = position + 1, seen
+            seen += data[position] != QUOTE
+            if position >= quoted_until and data[position] != QUOTE:
+                end, lines = position + 1, seen
+            elif position >= quoted_until and _opens_field(data, position, separator):
+                quoted_until = _closing_quote(data, position, size) + 1
     return end, lines
 
 

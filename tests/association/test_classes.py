@@ -14,7 +14,9 @@ from tests import oracle
 from tests.support import ITEMS, how_to_run, parse_baskets, public, rules_of, working_memory, working_sizes
 
 labelled_rows = st.lists(
-    st.tuples(st.lists(st.sampled_from(ITEMS[:6]), max_size=5), st.sampled_from(["a", "no", "yes"])), min_size=1, max_size=30
+    st.tuples(st.lists(st.sampled_from(ITEMS[:6]), max_size=5), st.sampled_from(["a", "no", "yes"])),
+    min_size=1,
+    max_size=30,
 )
 
 
@@ -50,31 +52,41 @@ def test_training_and_predicting_equal_the_published_algorithm(labelled, working
 
 def test_a_small_class(write):
     text = "churn gift\n" * 3 + "stay card\n" * 14 + "stay gift card\n" + "churn card\n" * 2
-    rules = streamfim.rules(write("rows.txt", text), class_column=1, min_support="50%", per_class_support=True, min_confidence=0.75)
+    rules = streamfim.rules(
+        write("rows.txt", text), class_column=1, min_support="50%", per_class_support=True, min_confidence=0.75
+    )
     assert by_label(rules) == {(frozenset({"gift"}), "churn"): (3, 4, 5), (frozenset({"card"}), "stay"): (15, 17, 15)}
 
 
 def test_the_textbook_documents():
     education = parse_baskets("student teach school; student school; teach school city game")
-    sports = parse_baskets("cricket football; football player spectator; cricket coach game team; football team city game")
+    sports = parse_baskets(
+        "cricket football; football player spectator; cricket coach game team; football team city game"
+    )
     table = table_of(education + sports, ["Education"] * 3 + ["Sports"] * 4)
     rules = by_label(streamfim.rules(table, class_column="label", min_count=2, min_confidence=1))
     assert {(frozenset({"school", "student"}), "Education"), (frozenset({"game", "team"}), "Sports")} <= rules.keys()
     assert (frozenset({"game"}), "Sports") not in rules
 
 
-@pytest.mark.parametrize(("file", "header", "column"), [("mushrooms_header.csv", 0, "type"), ("tic-tac-toe.data", None, 9)])
+@pytest.mark.parametrize(
+    ("file", "header", "column"), [("mushrooms_header.csv", 0, "type"), ("tic-tac-toe.data", None, 9)]
+)
 def test_ten_fold_accuracy(file, header, column):
     frame = pd.read_csv(public(file), header=header, dtype=str)
     folds = model_selection.StratifiedKFold(10, shuffle=True, random_state=0)
-    scores = model_selection.cross_val_score(streamfim.RuleClassifier(), frame.drop(columns=column), frame[column], cv=folds)
+    scores = model_selection.cross_val_score(
+        streamfim.RuleClassifier(), frame.drop(columns=column), frame[column], cv=folds
+    )
     assert scores.mean() >= 0.99
 
 
 @pytest.fixture
 def ages():
     age = np.arange(400) / 5
-    return pd.DataFrame({"Age": age, "Town": np.resize(["x", "y", "z"], 400), "Class": np.where(age < 20, "young", "old")})
+    return pd.DataFrame(
+        {"Age": age, "Town": np.resize(["x", "y", "z"], 400), "Class": np.where(age < 20, "young", "old")}
+    )
 
 
 def test_bins_are_saved_with_the_model_and_the_class_column_may_be_absent(ages, tmp_path, write):
@@ -96,5 +108,11 @@ def test_the_estimator_follows_scikit_learn(ages):
     fitted = base.clone(streamfim.RuleClassifier(min_confidence=0.9)).fit(features, labels)
     assert fitted.score(features, labels) == 1
     assert pickle.loads(pickle.dumps(fitted)).predict(features).tolist() == labels.tolist()
-    assert streamfim.RuleClassifier().fit(features[["Age"]].to_numpy(), labels).predict([[3.0], [70.0]]).tolist() == [0, 1]
-    assert streamfim.RuleClassifier().fit([{"a", "b"}, {"c"}], ["p", "q"]).predict([{"c"}, {"a"}]).tolist() == ["q", "p"]
+    assert streamfim.RuleClassifier().fit(features[["Age"]].to_numpy(), labels).predict([[3.0], [70.0]]).tolist() == [
+        0,
+        1,
+    ]
+    assert streamfim.RuleClassifier().fit([{"a", "b"}, {"c"}], ["p", "q"]).predict([{"c"}, {"a"}]).tolist() == [
+        "q",
+        "p",
+    ]

@@ -13,7 +13,13 @@ from tests.support import basket_lists, working_memory, working_sizes
 def best_items(rules, basket, top):
     def precedence(rule):
         count, left, right = rules[rule]
-        return -Fraction(count, left), -Fraction(count, left * right), -count, len(rule[0] | rule[1]), *map(sorted, rule)
+        return (
+            -Fraction(count, left),
+            -Fraction(count, left * right),
+            -count,
+            len(rule[0] | rule[1]),
+            *map(sorted, rule),
+        )
 
     offers = {}
     for left, right in sorted(rules, key=precedence):
@@ -26,7 +32,9 @@ def best_items(rules, basket, top):
 def test_recommendations_equal_brute_force(history, baskets, top, working):
     history = [basket[:4] for basket in history]
     rules = oracle.rules(history, 1, 0.3)
-    expected = [(number, *offer) for number, basket in enumerate(baskets, 1) for offer in best_items(rules, basket, top)]
+    expected = [
+        (number, *offer) for number, basket in enumerate(baskets, 1) for offer in best_items(rules, basket, top)
+    ]
     mined = streamfim.rules(history, min_count=1, min_confidence=0.3)
     with working_memory(working and 20 * working):
         found = mined.recommend(baskets, top=top)

@@ -99,7 +99,10 @@ def test_no_hidden_length_cap():
 def test_redundant_rules():
     baskets = parse_baskets("tea jam oat*2; tea jam*2; tea oat; tea; oat*4")
     assert len(streamfim.rules(baskets, min_count=2, min_confidence=0.6)) == 4
-    assert arrows(streamfim.rules(baskets, min_count=2, min_confidence=0.6, non_redundant=True)) == ["jam>tea", "tea>jam"]
+    assert arrows(streamfim.rules(baskets, min_count=2, min_confidence=0.6, non_redundant=True)) == [
+        "jam>tea",
+        "tea>jam",
+    ]
 
 
 def test_the_textbook_example():
@@ -117,7 +120,9 @@ def test_measures_and_frames_agree_with_mlxtend():
     found = streamfim.mine(baskets, min_support=0.1)
 
     def in_order(frame):
-        return frame.sort_values(["antecedents", "consequents"], key=lambda sets: sets.map(sorted).map(str), ignore_index=True)
+        return frame.sort_values(
+            ["antecedents", "consequents"], key=lambda sets: sets.map(sorted).map(str), ignore_index=True
+        )
 
     ours = in_order(found.rules(min_confidence=0.4321).to_mlxtend())
     for itemsets in (frequent_patterns.apriori(onehot, 0.1, use_colnames=True), found.to_mlxtend()):
@@ -162,7 +167,9 @@ def test_saved_itemsets_serve_many_thresholds(tmp_path, working):
     streamfim.mine(TEXTBOOK, min_count=2, output=path)
     with working_memory(working):
         assert rules_of(streamfim.rules(itemsets=path)) == oracle.rules(TEXTBOOK, 2)
-        assert rules_of(streamfim.rules(itemsets=path, min_count=4, min_confidence=0.8)) == oracle.rules(TEXTBOOK, 4, 0.8)
+        assert rules_of(streamfim.rules(itemsets=path, min_count=4, min_confidence=0.8)) == oracle.rules(
+            TEXTBOOK, 4, 0.8
+        )
     with pytest.raises(streamfim.InputError, match="count 2 and more"):
         streamfim.rules(itemsets=path, min_count=1)
 

@@ -3,12 +3,12 @@ import struct
 import mmh3
 import numpy as np
 import pytest
-
-import streamfim
 from streamfim.backends import buckets
 from streamfim.backends.pcy import MultihashStore, MultistageStore, PcyStore
 from streamfim.backends.triangular import TriangularStore
 from streamfim.backends.triples import LmdbStore
+
+import streamfim
 from streamfim.conformance import StoreConformance
 from streamfim.items.spans import Spans
 from streamfim.items.vocabulary import name_hashes
@@ -77,7 +77,7 @@ def test_a_triangular_counter_carries():
     assert itemsets_of(found)[frozenset({1, 2})] == 140_000
 
 
-@pytest.mark.parametrize(("items", "min_count", "store"), [(100, 5, "triangular"), (4000, 5, "pcy"), (4000, 1, "lmdb")])
+@pytest.mark.parametrize(("items", "min_count", "store"), [(300, 5, "triangular"), (4000, 5, "pcy"), (4000, 1, "lmdb")])
 def test_auto_chooses_by_the_data_and_says_why(items, min_count, store):
     with working_memory(1_000_000):
         report = streamfim.mine(wide_baskets(20_000, items), min_count=min_count, max_length=2).report

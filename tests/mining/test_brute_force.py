@@ -40,7 +40,10 @@ def skewed_baskets(seed, count, items, length):
     rng = random.Random(seed)
     patterns = [rng.sample(range(items), 4) for _ in range(10)]
     return [
-        [*(int(items * rng.random() ** 2.5) for _ in range(rng.randint(0, length))), *rng.choice(patterns)[rng.randint(0, 4) :]]
+        [
+            *(int(items * rng.random() ** 2.5) for _ in range(rng.randint(0, length))),
+            *rng.choice(patterns)[rng.randint(0, 4) :],
+        ]
         for _ in range(count)
     ]
 
@@ -51,7 +54,13 @@ def test_lists_bits_merging_and_deferring_equal_brute_force(items, length, min_c
     """Inputs large enough for every form of node, at sizes of memory that take every route."""
     baskets = skewed_baskets(items, 2500, items, length)
     expected = oracle.itemsets(baskets, min_count, kind)
-    for working, store in [(None, "auto"), (None, "triangular"), (2_000_000, "auto"), (250_000, "auto"), (90_000, "lmdb")]:
+    for working, store in [
+        (None, "auto"),
+        (None, "triangular"),
+        (2_000_000, "auto"),
+        (250_000, "auto"),
+        (90_000, "lmdb"),
+    ]:
         with working_memory(working):
             assert itemsets_of(streamfim.mine(baskets, min_count=min_count, kind=kind, store=store)) == expected
 
@@ -101,4 +110,7 @@ def test_a_long_basket_among_ordinary_ones():
     baskets = skewed_baskets(4, 300, 20, 4)
     expected = oracle.itemsets([*baskets, range(8)], 30)
     for store in ("auto", "pcy"):
-        assert itemsets_of(streamfim.mine([*baskets, [*range(8), *range(100, 100_000)]], min_count=30, store=store)) == expected
+        assert (
+            itemsets_of(streamfim.mine([*baskets, [*range(8), *range(100, 100_000)]], min_count=30, store=store))
+            == expected
+        )

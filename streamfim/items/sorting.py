@@ -1,0 +1,38 @@
+"""Sorting small arrays inside kernels."""
+
+import numpy as np
+
+from streamfim.jit.kernel import helper
+from streamfim.jit.types import I64, U32
+
+_SHORT = 48
+
+
+@helper
+def sort_descending(values: I64 | U32) -> None:
+    gap = 1
+    while gap < len(values) // 9:
+        gap = 3 * gap + 1
+    while gap:
+        for index in range(gap, len(values)):
+            value, place = values[index], index
+            while place >= gap and values[np.uint64(place - gap)] < value:
+                values[np.uint64(place)] = values[np.uint64(place - gap)]
+                place -= gap
+            values[np.uint64(place)] = value
+        gap //= 3
+
+
+@helper
+def sort_labels(labels: U32) -> None:
+    if len(labels) <= _SHORT:
+        # Insertion with min and max has no branch to mispredict.
+        for index in range(1, len(labels)):
+            carried = labels[index]
+            for earlier in range(index):
+                labels[earlier], carried = min(labels[earlier], carried), max(labels[earlier], carried)
+            labels[index] = carried
+        return
+    sort_descending(labels)
+    for index in range(len(labels) // 2):
+        labels[index], labels[-1 - index] = labels[-1 - index], labels[index]
