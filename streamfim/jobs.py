@@ -7,7 +7,7 @@ from typing import Any
 
 from streamfim.config.job import Job
 from streamfim.errors import InputError
-from streamfim.jit.cache import compile_in_child
+from streamfim.jit.cache import compile_in_children
 from streamfim.memory.budget import Budget
 from streamfim.memory.process import resident_bytes
 from streamfim.results.destination import STANDARD_OUTPUT, check_writable, format_of
@@ -55,7 +55,7 @@ def prepare(job: Job, owns_process: bool) -> tuple[Budget, int]:
     outside = 0 if owns_process else resident_bytes()
     budget = Budget.divide(job.memory, job.threads, forced_working_bytes)
     if not budget.is_roomy:
-        compile_in_child(kernel_modules(job, is_call=not owns_process))
+        compile_in_children(kernel_modules(job, is_call=not owns_process), budget.total, budget.threads)
     return budget, outside
 
 
@@ -64,6 +64,7 @@ def kernel_modules(job: Job, is_call: bool) -> list[str]:
     searches = job.command not in ("recommend", "predict")
     uses_rules = job.command not in ("mine", "plan")
     wanted = {
+        "mining.search": searches,
         "items.spans items.names items.vocabulary scratch.records mining.sweep results.rows": True,
         "sources.tokenise": True,
         "sources.cells": job.layout
@@ -73,7 +74,7 @@ def kernel_modules(job: Job, is_call: bool) -> list[str]:
         or job.item_map
         or not searches,
         "sources.grouping": job.is_long or job.command == "predict",
-        "mining.search mining.findings mining.dense mining.counting mining.projection results.expand": searches,
+        "mining.findings mining.dense mining.counting mining.projection results.expand": searches,
         "mining.pairs backends.triangular backends.triples backends.buckets": searches,
         "mining.candidates": job.algorithm != "auto",
         "results.ordering": is_call or uses_rules or job.sort or job.top or job.report or not job.output,

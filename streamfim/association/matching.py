@@ -12,8 +12,7 @@ import numpy as np
 from streamfim.items.catalog import Catalog
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.items.sorting import sort_labels
-from streamfim.items.spans import MIXER
-from streamfim.jit.intrinsics import part, shift_right
+from streamfim.jit.intrinsics import MIXER, part, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix
 from streamfim.memory.ledger import RULES
@@ -123,7 +122,7 @@ class Matches(NamedTuple):
 def shards(site: Site, ordered: Spool) -> Iterator[tuple[Rows, bool]]:
     """As many rules at a time as fit, and whether more follow."""
     directory = ordered.directory
-    for start, stop in ranges_within(offsets_of(directory[:, 4]), int(0.45 * site.budget.working) // _BYTES_PER_LABEL):
+    for start, stop in ranges_within(offsets_of(directory[:, 4]), int(0.45 * site.working) // _BYTES_PER_LABEL):
         yield (
             Rows.joined([Rows.of_block(ordered.read(entry)) for entry in directory[start:stop]]),
             stop < len(directory),

@@ -38,9 +38,7 @@ class SubsetCounts:
     def __init__(self, site: Site, itemsets: Parts, size: int, items: int) -> None:
         self._site = site
         table_bytes = int(16 * _SLOTS_PER_ITEMSET * size)
-        self._partitions = (
-            1 if table_bytes <= site.budget.working * 0.4 else -(-table_bytes // max(256, site.share(0.35)))
-        )
+        self._partitions = 1 if table_bytes <= site.working * 0.4 else -(-table_bytes // max(256, site.share(0.35)))
         for seed in range(_SEEDS_TO_TRY):
             self.words = np.random.default_rng(seed).integers(-(1 << 63), 1 << 63, items)
             try:

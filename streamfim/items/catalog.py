@@ -16,7 +16,7 @@ from streamfim.jit.types import I64
 
 BYTES_PER_ITEM = 96
 """What the passes hold for each frequent item besides its name, and then `BYTES_PER_ITEM_AND_THREAD`."""
-BYTES_PER_ITEM_AND_THREAD = 40
+BYTES_PER_ITEM_AND_THREAD = 72
 
 
 @dataclass

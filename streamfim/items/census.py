@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from streamfim.items.catalog import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD, Catalog
+from streamfim.items.catalog import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD
 from streamfim.items.cleaning import CLASS_MARK
 from streamfim.items.names import Names
 from streamfim.items.sets import offsets_of
@@ -21,7 +21,7 @@ from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions,
 from streamfim.scratch.spool import Block, Spool
 
 _BYTES_PER_RECORD_BYTE = 12
-_ITEM_TABLE_SHARE = 0.35
+_ITEM_TABLE_SHARE = 0.5
 
 
 def counted_names(block: Block) -> tuple[Spans, I64]:
@@ -99,10 +99,10 @@ def frequent(site: Site, totals: Spool, min_count: int, kind: pa.DataType) -> tu
     return pa.concat_arrays(names), np.concatenate(counts)
 
 
-def hold_item_table(site: Site, catalog: Catalog) -> None:
-    text_bytes = int(catalog.spans.lengths.sum())
-    check_item_table(site, len(catalog), text_bytes)
-    site.ledger.charge(ITEM_TABLE, text_bytes + BYTES_PER_ITEM * len(catalog), catalog)
+def hold_item_table(site: Site, keys: pa.Array, owner: object) -> None:
+    check_item_table(site, len(keys), keys.nbytes)
+    site.set_aside(item_table_bytes(site, len(keys), keys.nbytes))
+    site.ledger.charge(ITEM_TABLE, keys.nbytes + BYTES_PER_ITEM * len(keys), owner)
 
 
 def item_table_bytes(site: Site, items: int, text_bytes: int) -> int:

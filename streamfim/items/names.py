@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.spans import MIXER, Spans, bounds, copy_name, name_key, same_bytes
-from streamfim.jit.intrinsics import lowest_bit, part, prefetch, shift_right
+from streamfim.items.spans import Spans, bounds, copy_name, name_key, same_bytes
+from streamfim.jit.intrinsics import MIXER, lowest_bit, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32
 from streamfim.memory.ledger import ITEM_TABLE, Ledger

@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 
 from streamfim.items.arrow import arrow_of, is_null, view
 from streamfim.items.sets import offsets_of
-from streamfim.jit.intrinsics import load_word, shift_right, store_word
+from streamfim.jit.intrinsics import MIXER, load_word, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32
-
-MIXER = -0x61C8_8646_80B5_83EB
-"""2^64 divided by the golden ratio."""
 
 
 class Spans(NamedTuple):

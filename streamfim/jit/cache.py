@@ -4,6 +4,7 @@ Nothing here imports numba: the child must finish before this process grows.
 """
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import json
@@ -21,8 +22,11 @@ from pathlib import Path
 import platformdirs
 
 from streamfim.errors import StreamfimError
+from streamfim.memory.budget import MIB
 
 log = logging.getLogger("streamfim")
+
+_PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 28 * MIB, 230 * MIB, 14 * MIB
 
 
 @functools.cache
@@ -51,22 +55,26 @@ def announce_compiling() -> None:
     log.info("Compiling the kernels for this machine. Later runs skip this.")
 
 
-def compile_in_child(modules: Sequence[str]) -> None:
-    """Fill the cache for these modules. The compiler's memory leaves with the child."""
-    cold = [module for module in modules if not _is_compiled(module)]
-    if not cold:
-        return
-    announce_compiling()
+def compile_in_children(modules: Sequence[str], memory: int, threads: int) -> None:
+    """Fill the cache for these modules, the slowest of which comes first. The compiler's memory leaves with a child."""
+    lanes = 2 if threads > 1 and memory >= 2 * _CHILD_BYTES + _PARENT_BYTES else 1
+    enough = (memory - _PARENT_BYTES) // lanes - _BYTES_PER_MODULE
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder().parent), "PYTHONPATH": os.pathsep.join(sys.path)}
-    child = subprocess.run(
-        [sys.executable, "-m", "streamfim.jit", *cold],
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    if child.returncode:
-        raise StreamfimError(f"Compiling the kernels failed: {''.join(child.stderr.splitlines()[-1:])}")
+    before = None
+    while (cold := [module for module in modules if not _is_compiled(module)]) and cold != before:
+        announce_compiling()
+        before, shares = cold, filter(None, [cold[:1], cold[1:]] if lanes == 2 else [cold])
+        with contextlib.ExitStack() as stack:
+            children = []
+            for share in shares:
+                command = [sys.executable, "-P", "-m", "streamfim.jit", str(enough), *share]
+                child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+                children.append(stack.enter_context(child))
+                stack.callback(child.kill)
+            for child in children:
+                errors = child.communicate()[1].decode().splitlines()[-1:]
+                if child.returncode:
+                    raise StreamfimError(f"Compiling the kernels into {folder()} failed. {''.join(errors)}")
 
 
 def mark_compiled(module: str, files: Sequence[Path]) -> None:

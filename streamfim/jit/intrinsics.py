@@ -11,6 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+MIXER = -0x61C8_8646_80B5_83EB
+"""For hashing by multiplication: 2^64 divided by the golden ratio."""
 LANES = 16
 _LANES = ir.VectorType(_HALF, LANES)
 

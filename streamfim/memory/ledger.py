@@ -26,7 +26,7 @@ ITEM_TABLE, COUNT_STORE, BITSET, BUFFERS, SEARCH, RULES = (
 SPOOL = "spool"
 """Scratch data borrows whatever is not granted, and moves to disk when a grant needs the room."""
 
-_USUAL_INTERPRETER = INTERPRETER_BYTES - 12 * MIB
+_USUAL_INTERPRETER = INTERPRETER_BYTES - 16 * MIB
 
 
 class Ledger:
@@ -68,11 +68,18 @@ class Ledger:
         self._grant(component, size)
         weakref.finalize(owner, self._change, component, -size)
 
-    def begin_pass(self, unaccounted: int) -> None:
+    def begin_pass(self) -> None:
+        with self._lock:
+            self._room, self.peak = self.budget.working, +self.held
+
+    def observe(self, resident: int) -> None:
         """What the process holds beyond the ledger and the interpreter's usual size is taken from the spool."""
         with self._lock:
-            self._room = min(self.budget.working, self.budget.capacity - max(0, unaccounted - _USUAL_INTERPRETER))
-            self.peak = +self.held
+            unaccounted = resident - self.held.total() - _USUAL_INTERPRETER
+            self._room = min(self._room, self.budget.capacity - unaccounted)
+            excess = self.held.total() - self._room
+        if excess > 0 and unaccounted > 0:
+            self.evict(excess)
 
     def _grant(self, component: str, size: int) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import re
 import sys
@@ -11,11 +12,12 @@ import psutil
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_process = functools.cache(psutil.Process)
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def resident_bytes() -> int:
-    return psutil.Process().memory_info().rss
+    return _process(os.getpid()).memory_info().rss
 
 
 def high_water_bytes() -> int:

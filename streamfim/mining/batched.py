@@ -37,7 +37,7 @@ def search_in_batches(site: Site, blocks: Spool, problem: Problem, findings: Fin
     roles = np.where(np.arange(problem.items) < problem.leading, _TAIL, _EXCLUDED).astype(np.uint8)
     root = _Nodes(np.empty((1, 0), np.uint32), roles[None], problem.counts[None], roles[None] == _TAIL)
     count = functools.partial(_count, site, blocks, problem)
-    batch = max(1, min(site.budget.working // 4, 1 << 28) // (problem.items * 16 * _LEVELS_HELD))
+    batch = max(1, min(site.working // 4, 1 << 28) // (problem.items * 16 * _LEVELS_HELD))
     with site.ledger.reserve(SEARCH, batch * problem.items * 16 * _LEVELS_HELD):
         stack = [_children(root, batch, findings.goal.kind)]
         while stack:

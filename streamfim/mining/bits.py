@@ -6,8 +6,7 @@ A weighted count is then still one popcount per word. A matrix without weights h
 
 from typing import NamedTuple
 
-from streamfim.items.spans import MIXER
-from streamfim.jit.intrinsics import lowest_bit, part, popcount, shift_right
+from streamfim.jit.intrinsics import MIXER, lowest_bit, part, popcount, shift_right
 from streamfim.jit.kernel import helper
 from streamfim.jit.types import I64
 

@@ -38,7 +38,7 @@ def block_rows(site: Site, columns: int) -> int:
 
 def most_candidates(site: Site, length: int) -> int:
     """How many itemsets of this length one sweep can count."""
-    return max(8, site.budget.working // 4 // (24 * length + 40 + 8 * site.threads))
+    return max(8, site.working // 4 // (24 * length + 40 + 8 * site.threads))
 
 
 class SetCounter:

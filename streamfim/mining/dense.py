@@ -66,7 +66,7 @@ class _Merger:
 
     def __init__(self, site: Site, blocks: Spool, problem: Problem, most_rows: int) -> None:
         self._blocks, self._columns = blocks, problem.items
-        rows = min(most_rows, problem.prefix.support, site.budget.working // 160, 4 * MIB, 1 << problem.items)
+        rows = min(most_rows, problem.prefix.support, site.working // 160, 4 * MIB, 1 << problem.items)
         slots = site.ledger.zeros(SEARCH, 1 << (2 * rows).bit_length(), np.int64)
         self._table = RowTable(slots, site.ledger.zeros(SEARCH, 2 * rows + 2, np.int64))
         self._size = 0

@@ -53,7 +53,7 @@ class Grouping:
 
 def find_partners(site: Site, problem: Problem, pairs: Spool, kind: int) -> Partners:
     pair_count = int(pairs.directory[:, 4].sum())
-    size = max(1, min(problem.items**2, 2 * _FLAGS_PER_PAIR * pair_count, site.budget.working // 16))
+    size = max(1, min(problem.items**2, 2 * _FLAGS_PER_PAIR * pair_count, site.working // 16))
     flags = site.ledger.zeros(BITSET, size + problem.items, np.uint8)
     stride = problem.items if size == problem.items**2 else _SCATTER
     entries = np.zeros(problem.items, np.int64)

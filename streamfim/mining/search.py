@@ -60,8 +60,8 @@ class Searcher:
         prefix, items = problem.prefix, problem.items + 1
         longest = items + len(prefix.fixed) + len(prefix.perfect)
         families = site.share(0.0005, 32 * KIB)
-        words = site.ledger.zeros(SEARCH, (limit + limit // 4 + MIB) // 8 + 8 * items, np.int64)
-        site.ledger.charge(SEARCH, 160 * families + 32 * longest, self)
+        words = site.ledger.zeros(SEARCH, (limit + limit // 4 + MIB) // 8 + 4 * items, np.int64)
+        site.ledger.charge(SEARCH, 160 * families + 36 * longest, self)
         labels = np.empty(12 * families + 2 * longest, np.uint32)
         self.space = Workspace(
             words=words,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamfim.errors import StreamfimError
 from streamfim.memory.budget import format_bytes
 from streamfim.memory.ledger import Ledger
 from streamfim.memory.process import high_water_bytes, resident_bytes, return_freed_memory
@@ -118,7 +119,7 @@ class Profile:
         self.progress = Progress(record.name, 0, total, unit)
         self.advance(0)
         interpreter = max(0, resident_bytes() - self._ledger.held.total())
-        self._ledger.begin_pass(interpreter - self.outside)
+        self._ledger.begin_pass()
         before, high_water, finished = dict(self._traffic), high_water_bytes(), threading.Event()
         sampler = threading.Thread(target=self._sample, args=(record, finished), daemon=True)
         record.started = self.seconds
@@ -184,6 +185,9 @@ class Profile:
 
     def _note(self, record: Pass, resident: int) -> None:
         record.peak_rss_bytes = max(record.peak_rss_bytes, resident)
+        # A full disk is reported by the pass itself, at its next write.
+        with contextlib.suppress(StreamfimError, OSError):
+            self._ledger.observe(resident - self.outside)
         now = self.seconds
         # On a long run, neighbouring samples merge into their peak.
         if self.timeline and now - self.timeline[-1][0] < now / MOST_SAMPLES * 4:

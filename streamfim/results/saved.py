@@ -73,7 +73,7 @@ class Saved:
                 keys = names.spans.to_arrow(kind)
                 del names
                 catalog = Catalog.in_order(keys, np.zeros(len(keys), np.int64), self.about["baskets"])
-                census.hold_item_table(site, catalog)
+                census.hold_item_table(site, catalog.keys, catalog)
                 labels, spool = view(pc.sort_indices(keys)).argsort().astype(np.uint32), site.spool()
                 for stored in map(Rows.of_block, numbered):
                     sets = Sets(labels[stored.sets.items], stored.sets.offsets)

@@ -45,7 +45,7 @@ def concatenated(*pieces: str | pa.Array) -> pa.Array:
 
 def _write_parquet(listing: Listing, file: IO[bytes]) -> int:
     site, schema, counted = listing.site, listing.schema, _Counted(file)
-    group_bytes = max(1, min(site.budget.working // 3 // _ROW_GROUP_COPIES, 16 * MIB))
+    group_bytes = max(1, min(site.working // 3 // _ROW_GROUP_COPIES, 16 * MIB))
     coded = [f"{field.name}.list.element" if is_list(field.type) else field.name for field in schema]
     coded = [name for name, field in zip(coded, schema, strict=True) if not pa.types.is_floating(field.type)]
     with (

@@ -226,16 +226,15 @@ class Cluster(Team):
 
     def _wait(self, futures: list[Any]) -> None:
         """A task that is tied to a lost worker would wait for ever."""
-        while True:
-            with contextlib.suppress(TimeoutError):
-                distributed.wait(futures, _POLL_SECONDS)
-            for future in futures:
-                if future.status in ("error", "cancelled"):
+        for future in futures:
+            while not future.done() or future.status == "lost":
+                try:
+                    future.exception(_POLL_SECONDS)
+                except TimeoutError:
                     self._check_workers()
-                    future.result()
-            if all(future.status == "finished" for future in futures):
-                return
-            self._check_workers()
+            if future.status != "finished":
+                self._check_workers()
+                future.result()
 
     def _check_workers(self) -> None:
         try:

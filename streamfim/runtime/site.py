@@ -35,6 +35,8 @@ class Site:
     ) -> None:
         self.budget = budget
         self.threads = budget.threads
+        self.working = budget.working
+        """What passes divide up: the working memory, less what the frequent items take throughout."""
         self.index, self.sites = place
         self.ledger = Ledger(budget)
         self.scratch = Scratch(self.ledger, folder)
@@ -42,9 +44,12 @@ class Site:
         self.cancelled = threading.Event()
         self._failed = threading.Event()
 
+    def set_aside(self, size: int) -> None:
+        self.working = self.budget.working * (self.budget.capacity - size) // self.budget.capacity
+
     def share(self, fraction: float, most: int | None = None) -> int:
         """Each thread's part of a fraction of the working memory."""
-        size = max(1, int(self.budget.working * fraction) // self.threads)
+        size = max(1, int(self.working * fraction) // self.threads)
         return min(size, most or size)
 
     def buffers(self, per_thread: int) -> contextlib.AbstractContextManager[None]:

@@ -96,12 +96,15 @@ def frequent_items(team: Team, job: Job, read: Input, items: Items, min_count: i
     catalog = _frequent(team, read, items, min_count)
     if job.exclude:
         catalog = catalog.without(label for name in named_items(job, "exclude") for label in catalog.labels(name))
-    census.hold_item_table(team.site, catalog)
+    census.hold_item_table(team.site, catalog.keys, catalog)
     return catalog, team.each(labelled, read.spooled, items.editions, catalog.keys)
 
 
 def labelled(site: Site, spooled: Spooled, editions: Spool, keys: pa.Array) -> Stored:
-    return Stored(spooled.baskets, census.label_editions(site, editions, keys))
+    stored = Stored(spooled.baskets, census.label_editions(site, editions, keys))
+    if site.sites > 1:
+        census.hold_item_table(site, keys, stored)
+    return stored
 
 
 def labels_of(catalog: Catalog, names: Sequence[str], classes_first: bool = False) -> list[int] | None:

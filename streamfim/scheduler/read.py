@@ -125,7 +125,7 @@ class _Spooler:
         is_settled = job.top is None and not job.class_column and not job.bins
         if job.store == "auto" or site.sites > 1 or not is_settled:
             return None
-        memory = min(int(_EARLY_FILTER_SHARE * site.budget.working), 4 * (self.size or 1 << 40) + 4096)
+        memory = min(int(_EARLY_FILTER_SHARE * site.working), 4 * (self.size or 1 << 40) + 4096)
         return store_named(job.store).early_filter(site, memory, job.min_count)
 
     def take(self, tasks: Iterable[Chunks]) -> None:

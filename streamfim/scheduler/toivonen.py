@@ -61,7 +61,7 @@ def _guess(counting: Counting, min_count: int, longest: int) -> list[U32Matrix]:
     if longest < 3:
         return []
     team, problem = counting.team, counting.problem
-    room = team.size * team.site.budget.working / 4 / (4 * problem.entries)
+    room = team.size * team.site.working / 4 / (4 * problem.entries)
     share = min(0.5, COUNT_IN_SAMPLE / min_count, room)
     lowered = max(2, math.ceil(max(share * min_count - MARGIN * math.sqrt(share * min_count), share * min_count / 2)))
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.spans import MIXER, Spans, bounds, copy_name, name_key, same_bytes, word_at
-from streamfim.jit.intrinsics import shift_right, store_word
+from streamfim.items.spans import Spans, bounds, copy_name, name_key, same_bytes, word_at
+from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32
 from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions, deal, new_partitions

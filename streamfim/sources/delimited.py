@@ -57,7 +57,8 @@ def separators_by_suffix(reading: Reading, files: list[str]) -> Callable[[str], 
 def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | None:
     """Move past the header, and return what reads a chunk; or None if the file has no rows."""
     job, (rows, row_ends) = reading.job, _sample(text)
-    if not rows and not text.peek(dialect.SAMPLE_BYTES + 1)[dialect.SAMPLE_BYTES :]:
+    if not rows and len(whole := text.peek(dialect.SAMPLE_BYTES)) < dialect.SAMPLE_BYTES:
+        reading.skip(BLANK_ROWS, len(whole.splitlines()) if reading.site.index == 0 else 0)
         return None
     kind = kind_of(job, is_grid=job.class_column is not None and guard.is_grid(rows))
     named = {folded(name) for name in columns_given(job) if not name.isdecimal()}

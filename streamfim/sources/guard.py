@@ -14,6 +14,7 @@ from streamfim.sources.layout import Layout, listed
 Rows = list[list[str]]
 
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+_CODE = re.compile(r"\S*\d|[\da-fA-F-]{8,}")
 _FALSE = {"0", "0.0", "false", "no", "f", "n"}
 _FLAGS = _FALSE | {"", "1", "1.0", "true", "yes", "t", "y", "x"}
 _KEY_WORDS = ("order", "invoice", "transaction", "basket", "receipt", "cart", "ticket", "bill", "session", "tid")
@@ -39,7 +40,7 @@ class _Grid:
         """Title rows and a totals row may be shorter."""
         width, count = Counter(map(len, reversed(rows))).most_common(1)[0] if rows else (0, 0)
         full = [row for row in rows if len(row) == width]
-        between = rows[rows.index(full[0]) : -1] if full else []
+        between = rows[rows.index(full[0]) : -1 if len(rows[-1]) < width else None] if full else []
         if width < 2 or count < max(2, len(rows) - 5) or any(len(row) != width for row in between):
             return None
         titles = next((at for at, row in enumerate(full[:5]) if all(row[1:])), 0)
@@ -61,6 +62,10 @@ class _Grid:
     def overlap(self) -> bool:
         """Whether values turn up in several columns, as the items of baskets do."""
         return sum(map(len, self.distinct)) > len(set.union(*self.distinct))
+
+    @property
+    def is_varied(self) -> bool:
+        return any(row != self.head for row in self.body)
 
     @cached_property
     def repeats(self) -> int:
@@ -97,8 +102,8 @@ class _Grid:
 
     @cached_property
     def has_id_column(self) -> int | None:
-        """The first column with a digit in every cell, beside one that has words."""
-        coded = [sum(any(map(str.isdigit, cell)) for cell in cells) for cells in self.columns]
+        """The first column with a number or a code in every cell, beside one that has words."""
+        coded = [sum(bool(_CODE.fullmatch(cell)) for cell in cells) for cells in self.columns]
         if any(2 * count < len(cells) for count, cells in zip(coded, self.columns, strict=True)):
             return next((column for column, count in enumerate(coded) if count == len(self.body)), None)
         return None
@@ -118,7 +123,7 @@ class _Grid:
             return self.as_onehot()
         if self.has_header:
             return self.as_named_columns()
-        if (key := self.has_id_column) is not None and (rows >= 5 or not self.overlap):
+        if (key := self.has_id_column) is not None and (rows >= 5 or not self.overlap) and self.is_varied:
             if width > 2 and len(self.distinct[key]) == rows - 1:
                 return "baskets with a column of row numbers", ["--ignore-column", str(key + 1)]
             return self.as_lines(key, width - 1 if key < width - 1 else 0)

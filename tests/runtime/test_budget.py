@@ -1,0 +1,99 @@
+"""The peak that the operating system reports, in new processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import streamfim.backends
+
+from tests.support import COMMAND, MIB, command
+
+BUDGET = 256 * MIB
+
+
+def peak_of(arguments, **options):
+    """The process and its children, sampled, and the kernel's own high-water mark."""
+    peak = 0
+    with psutil.Popen(list(map(str, arguments)), stderr=subprocess.PIPE, text=True, **options) as process:
+        while process.poll() is None:
+            try:
+                children = [child for child in process.children() if child.cmdline() != process.cmdline()]
+                together = sum(one.memory_info().rss for one in (process, *children))
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max(peak, together, int(status.partition("VmHWM:")[2].split()[0]) << 10)
+            except (psutil.Error, OSError, IndexError):
+                pass
+            time.sleep(0.01)
+        messages = process.stderr.read()
+    assert process.returncode == 0, messages
+    return peak, messages
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """One row group of 160 MB."""
+    path, rng = tmp_path_factory.mktemp("large") / "baskets.parquet", np.random.default_rng(0)
+    items = (70_000 * rng.random(20_000_000) ** 4).astype(np.int64)
+    baskets = pa.ListArray.from_arrays(np.arange(0, len(items) + 1, 10), items)
+    pq.write_table(pa.table({"items": baskets}), path, row_group_size=len(baskets), use_dictionary=False)
+    yield path
+    path.unlink()
+
+
+def test_the_first_run_with_a_read_only_install_and_home(large, tmp_path):
+    """Root can write anywhere, so a file stands where each cache folder would have to be made."""
+    root = Path(streamfim.__file__).parent
+    shutil.copytree(root, tmp_path / "streamfim", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(Path(streamfim.backends.__file__).parent, tmp_path / "streamfim/backends", dirs_exist_ok=True)
+    for package in [path for path in (tmp_path / "streamfim").glob("**/") if not (path / "__pycache__").exists()]:
+        (package / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    environment = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"], "PYTHONDONTWRITEBYTECODE": "1"}
+    arguments = ["mine", large, "--min-count", 200, "--memory", "256MiB", "-o", "out.parquet", "--report", "run.json"]
+    peak, messages = peak_of([*COMMAND, *arguments], cwd=tmp_path, env=environment)
+    assert "Compiling" in messages
+    assert peak <= BUDGET
+    assert json.loads((tmp_path / "run.json").read_text())["results"] == len(streamfim.mine(large, min_count=200))
+
+
+@pytest.mark.parametrize("options", ["--store lmdb", "--store pcy --kind closed", "--sort support"])
+def test_the_budget_holds_and_the_report_agrees(large, tmp_path, options):
+    arguments = ["mine", large, "--min-count", 60, "--memory", "256MiB", "-o", tmp_path / "out.csv", *options.split()]
+    arguments += ["--report", tmp_path / "run.json"]
+    command(*arguments, "--min-count", 10**6, check=True)
+    peak, _ = peak_of([*COMMAND, *arguments])
+    assert peak <= BUDGET
+    assert json.loads((tmp_path / "run.json").read_text())["peak_rss_bytes"] == pytest.approx(peak, rel=0.1)
+
+
+def test_a_python_call_adds_no_more_than_the_budget(large):
+    script = (
+        "import pandas, psutil, streamfim, sys\n"
+        "print(psutil.Process().memory_info().rss, file=sys.stderr)\n"
+        f"sum(map(len, streamfim.mine({str(large)!r}, min_count=60, memory='256MiB').rules(min_confidence=0).batches()))"
+    )
+    peak, before = peak_of([sys.executable, "-c", script])
+    assert peak - int(before) <= BUDGET
+
+
+def test_a_damaged_kernel_cache_is_rebuilt(write, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    arguments = ["mine", write("in.txt", "tea\n"), "--max-length", 1]
+    first = command(*arguments, env=environment)
+    kernels = list((tmp_path / "cache").rglob("*.nbc"))
+    assert not any(path.name.startswith(("_search", "_split")) for path in kernels)
+    assert "Compiling" not in command(*arguments, env=environment).stderr
+    kernels[0].write_bytes(kernels[0].read_bytes()[:100])
+    again = command(*arguments, env=environment)
+    assert again.stdout == first.stdout != ""
+    assert "Compiling" in first.stderr
+    assert "Compiling" in again.stderr
