@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.items.arrow import flags, lists_of, view
+from streamfim.items.arrow import arrow_of, flags, lists_of, view
 from streamfim.items.cleaning import CLASS_MARK
 from streamfim.items.sets import Sets
 from streamfim.items.spans import Spans
@@ -25,6 +25,8 @@ class Catalog:
     """The names in order. Those of classes carry their mark."""
     counts: I64
     baskets: int
+    as_codes: bool = False
+    """Whether `named` gives a dictionary array, which Parquet takes without hashing each name again."""
 
     @classmethod
     def in_order(cls, keys: pa.Array, counts: I64, baskets: int) -> "Catalog":
@@ -54,6 +56,9 @@ class Catalog:
         return np.flatnonzero(flags(pc.is_in(texts, Spans.of_texts([name]).to_arrow(pa.string())))).tolist()
 
     def named(self, sets: Sets) -> pa.Array:
+        if self.as_codes:
+            codes = arrow_of(sets.items.view(np.int32))
+            return lists_of(sets.offsets, pa.DictionaryArray.from_arrays(codes, self.names, safe=False))
         return lists_of(sets.offsets, self.spans.to_arrow(self.names.type, sets.items))
 
     def without(self, labels: Iterable[int]) -> "Catalog":

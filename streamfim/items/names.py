@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.spans import Spans, bounds, copy_name, name_key, same_bytes
-from streamfim.jit.intrinsics import MIXER, lowest_bit, part, prefetch, shift_right
+from streamfim.items.spans import Spans, copy_name, name_key, same_bytes
+from streamfim.jit.intrinsics import MIXER, folded_product, lowest_bit, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32
 from streamfim.memory.ledger import ITEM_TABLE, Ledger
@@ -18,11 +18,12 @@ _BATCH = 256
 
 class _Table(NamedTuple):
     slots: I64
-    """Pairs of a name's key and its `length << 32 | number + 1`. At most half are in use."""
+    """Pairs of a name's key and its `length << 32 | number + 1`. At most half are in use.
+    The low half of a long name's key is replaced by its place in `text`."""
     text: U8
     offsets: U32
     keys: I64
-    """Room for one batch's keys, and then the number of names."""
+    """Room for one batch's keys, the number of names, and room for the batch's misses."""
 
 
 class Names:
@@ -85,53 +86,63 @@ class Names:
             self._ledger.zeros(self._component, 4 * names, np.int64),
             self._ledger.zeros(self._component, min(text_bytes + 8, NONE), np.uint8),
             self._ledger.zeros(self._component, names + 1, np.uint32),
-            np.zeros(_BATCH + 1, np.int64),
+            np.zeros(2 * _BATCH + 2, np.int64),
         )
 
 
 @helper
 def _home(key: int, shift: int) -> int:
-    key *= MIXER
-    return shift_right((key ^ shift_right(key, 32)) * MIXER, shift) & -2
+    return shift_right(folded_product(key, MIXER) * MIXER, shift) & -2
 
 
 @helper
 def _probe(table: _Table, slot: int, key: int, data: U8, start: int, end: int) -> int:
     """The slot that holds the name, or the empty one where it belongs."""
     while True:
-        entry = part(table.slots, slot, 2)
-        if entry[0] == key and entry[1] >> 32 == end - start:
-            if end - start <= 8:
-                return slot
-            if same_bytes(data, start, end, table.text, np.int64(table.offsets[(entry[1] & NONE) - 1])):
-                return slot
-        if entry[1] == 0:
+        held_key, held = part(table.slots, slot, 2)[0], part(table.slots, slot, 2)[1]
+        if held == 0:
             return slot
+        if (held >> 32 == end - start) & ((held_key ^ key) >> (32 if end - start > 8 else 0) == 0):
+            if end - start <= 8 or same_bytes(data, start, end, table.text, held_key & NONE):
+                return slot
         slot = (slot + 2) & (len(table.slots) - 1)
 
 
 @kernel
 def _look_up(table: _Table, names: Spans, first: int, add: bool, numbers: U32) -> int:
-    """Fills `numbers` from `first` on. Returns how far it got, which is short of the end if the table is full."""
-    shift = 64 - lowest_bit(len(table.slots))
+    """Fills `numbers` from `first` on. Returns how far it got, which is short of the end if the table is full.
+
+    A batch takes three loops: hash and prefetch; take short names that are in their first slot; probe for the rest.
+    """
+    shift, slots = 64 - lowest_bit(len(table.slots)), table.slots
+    keys, others = part(table.keys, 0, _BATCH), part(table.keys, _BATCH + 1, _BATCH + 1)
     for batch in range(first, len(numbers), _BATCH):
         found = part(numbers, batch, min(_BATCH, len(numbers) - batch))
+        starts, ends = part(names.starts, batch, len(found)), part(names.ends, batch, len(found))
         for index in range(len(found)):
-            start, end = bounds(names, batch + index)
-            table.keys[index] = name_key(names.data, start, end)
-            found[index] = _home(table.keys[index], shift)
-            prefetch(table.slots, found[index])
+            keys[index] = key = name_key(names.data, np.int64(starts[index]), np.int64(ends[index]))
+            found[index] = home = _home(key, shift)
+            prefetch(slots, home)
+        remaining = 0
         for index in range(len(found)):
-            start, end = bounds(names, batch + index)
-            key = table.keys[index]
-            entry = part(table.slots, _probe(table, np.int64(found[index]), key, names.data, start, end), 2)
+            entry, length = part(slots, found[index], 2), np.int64(ends[index]) - np.int64(starts[index])
+            is_hit = (entry[0] == keys[index]) & (entry[1] >> 32 == length) & (length <= 8) & (entry[1] != 0)
+            found[index] = entry[1] - 1 if is_hit else np.int64(found[index])
+            prefetch(table.text, entry[0] & NONE if length > 8 else 0)
+            others[np.uint64(remaining)] = index
+            remaining += not is_hit
+        for other in part(others, 0, remaining):
+            index = np.uint64(other)
+            start, end, key = np.int64(starts[index]), np.int64(ends[index]), keys[index]
+            entry = part(slots, _probe(table, np.int64(found[index]), key, names.data, start, end), 2)
             if entry[1] == 0 and add:
                 number = table.keys[_BATCH]
                 position = np.int64(table.offsets[number])
                 if number + 1 == len(table.offsets) or position + end - start + 8 > len(table.text):
-                    return batch + index
-                table.offsets[number + 1] = copy_name(names, batch + index, table.text, position)
+                    return batch + other
+                table.offsets[number + 1] = copy_name(names, batch + other, table.text, position)
                 table.keys[_BATCH] = number + 1
-                entry[0], entry[1] = key, (end - start) << 32 | number + 1
+                entry[0] = key if end - start <= 8 else key & ~NONE | position
+                entry[1] = (end - start) << 32 | number + 1
             found[index] = entry[1] - 1
     return len(numbers)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamfim.items.arrow import arrow_of, is_null, view
 from streamfim.items.sets import offsets_of
-from streamfim.jit.intrinsics import MIXER, load_word, shift_right, store_word
+from streamfim.jit.intrinsics import MIXER, bytes_differing, folded_product, load_word, lowest_bit, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32
 
@@ -120,22 +120,30 @@ def word_at(data: U8, position: int, end: int) -> int:
 @helper
 def name_key(data: U8, start: int, end: int) -> int:
     """A name of up to eight bytes is its own key. A longer one is hashed."""
-    key = word_at(data, start, end)
-    while end - start > 8:
-        start += 8
-        key *= MIXER
-        key = (key ^ shift_right(key, 29)) + word_at(data, start, end)
-    return key
+    if end - start <= 8:
+        return word_at(data, start, end)
+    key, last = MIXER + end - start, end - 8
+    # Words that would pass the end overlap their neighbours instead, so no step depends on the length.
+    while True:
+        first_half = folded_product(
+            load_word(data, min(start, last)) ^ key, load_word(data, min(start + 8, last)) ^ MIXER
+        )
+        third, fourth = load_word(data, min(start + 16, last)), load_word(data, min(start + 24, last))
+        key, start = first_half + folded_product(third ^ ~MIXER, fourth ^ MIXER), start + 32
+        if start >= end:
+            return key
 
 
 @helper
 def same_bytes(left: U8, start: int, end: int, right: U8, right_start: int) -> bool:
-    shift = right_start - start
-    difference = 0
-    while start < end:
-        difference |= word_at(left, start, end) ^ word_at(right, start + shift, end + shift)
-        start += 8
-    return difference == 0
+    while start + 64 <= len(left) and right_start + 64 <= len(right):
+        same = lowest_bit(bytes_differing(left, start, right, right_start))
+        if same < 64 or end - start <= 64:
+            return same >= end - start
+        start, right_start = start + 64, right_start + 64
+    while start < end and left[start] == right[right_start]:
+        start, right_start = start + 1, right_start + 1
+    return start == end
 
 
 @helper
@@ -148,10 +156,10 @@ def copy_name(names: Spans, index: int, target: U8, position: int) -> int:
     """Returns where the copy ends. Up to eight more bytes are overwritten."""
     start, end = bounds(names, index)
     store_word(target, position, word_at(names.data, start, end))
-    done = 8
-    while start + done < end:
-        store_word(target, position + done, word_at(names.data, start + done, end))
-        done += 8
+    for stride in range(start + 8, end, 32):
+        for word in range(4):
+            source = min(stride + 8 * word, end - 8)
+            store_word(target, position + source - start, load_word(names.data, source))
     return position + end - start
 
 

@@ -10,28 +10,27 @@ import hashlib
 import json
 import logging
 import os
-import platform
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from importlib import metadata, util
+from importlib import util
 from pathlib import Path
-
-import platformdirs
 
 from streamfim.errors import StreamfimError
 from streamfim.memory.budget import MIB
 
 log = logging.getLogger("streamfim")
 
+_PACKAGES = ("numba", "streamfim", "streamfim.backends")
 _PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 28 * MIB, 230 * MIB, 14 * MIB
 
 
 @functools.cache
 def folder() -> Path:
-    path = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "streamfim"
+    parent = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    path = Path(parent).absolute() / "streamfim"
     try:
         path.mkdir(0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
@@ -95,11 +94,9 @@ def _receipt(module: str) -> Path:
 
 @functools.cache
 def _installation() -> str:
-    digest = hashlib.sha256(f"{sys.version} {platform.node()} {metadata.version('numba')}".encode())
-    digest.update(repr(sorted(pair for pair in os.environ.items() if "NUMBA_CPU" in pair[0])).encode())
-    for package in ("streamfim", "streamfim.backends"):
-        spec = util.find_spec(package)
-        assert spec and spec.origin
-        for source in sorted(Path(spec.origin).parent.rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
+    """Changes whenever the kernels might. Each kernel's own file is named by what it really depends on."""
+    numba, *packages = (Path(str(spec and spec.origin)) for spec in map(util.find_spec, _PACKAGES))
+    sources = [numba, *(source for package in packages for source in sorted(package.parent.rglob("*.py")))]
+    processor = sorted(pair for pair in os.environ.items() if pair[0].startswith(("NUMBA_CPU", "NUMBA_BOUNDS")))
+    identity = sys.version, os.uname().nodename, processor, [(source, source.stat().st_mtime_ns) for source in sources]
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

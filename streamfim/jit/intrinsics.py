@@ -17,10 +17,10 @@ LANES = 16
 _LANES = ir.VectorType(_HALF, LANES)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Where element `arguments[1]` of the array `arguments[0]` lies."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int = 0) -> Any:
+    """Where element `arguments[at + 1]` of the array `arguments[at]` lies."""
+    array = context.make_array(signature.args[at])(context, builder, arguments[at])
+    return builder.gep(array.data, [arguments[at + 1]])
 
 
 def _compare_lanes(builder: Any, operator: str, address: Any, lanes: Any, value: Any) -> Any:
@@ -105,12 +105,36 @@ def bytes_equal(typing_context: Any, data: Any, position: Any, byte: Any) -> Any
 
 
 @intrinsic
+def bytes_differing(typing_context: Any, left: Any, position: Any, right: Any, right_position: Any) -> Any:
+    """A bit for each of 64 bytes, set where the two arrays differ."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = (_address(context, builder, signature, arguments, at) for at in (0, 2))
+        blocks = (builder.load(address, typ=ir.VectorType(_BYTE, 64), align=1) for address in addresses)
+        return builder.bitcast(builder.icmp_unsigned("!=", *blocks), _WORD)
+
+    return types.int64(left, types.int64, right, types.int64), generate
+
+
+@intrinsic
+def folded_product(typing_context: Any, left: Any, right: Any) -> Any:
+    """The two halves of the 128-bit product, xored: one multiplication that mixes every bit of two words."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        double = ir.IntType(128)
+        product = builder.mul(*(builder.zext(word, double) for word in arguments))
+        return builder.xor(builder.trunc(product, _WORD), builder.trunc(builder.lshr(product, double(64)), _WORD))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
 def copy_lanes(typing_context: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
     """Copies `LANES` values, so that a short run needs no loop. Both arrays must have room for that many."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = builder.load(_address(context, builder, signature, arguments), typ=_LANES, align=1)
-        address = builder.gep(context.make_array(target)(context, builder, arguments[2]).data, [arguments[3]])
+        address = _address(context, builder, signature, arguments, 2)
         builder.store(lanes, builder.bitcast(address, _LANES.as_pointer()), align=1)
 
     return types.none(source, types.int64, target, types.int64), generate

@@ -2,30 +2,24 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from streamfim.items.arrow import arrow_of, flags, is_list, lists_of, text_scalar, view
-from streamfim.items.sets import offsets_of
 from streamfim.items.spans import Spans
-from streamfim.jit.types import I64
-from streamfim.memory.budget import MIB
-from streamfim.memory.ledger import BUFFERS
 from streamfim.results.listing import Listing
-
-_ROW_GROUP_COPIES = 4
+from streamfim.results.parquet import write_parquet
 
 
 def write(listing: Listing, file: IO[bytes], form: str) -> int:
     """Returns the number of bytes."""
     if form == "parquet":
-        return _write_parquet(listing, file)
+        return write_parquet(listing, file)
     size = file.write((",".join(listing.schema.names) + "\n").encode()) if form == "csv" else 0
     render = {"csv": _csv, "jsonl": _json_lines, "txt": _fimi}[form]
     for rows, text in listing.mapped(lambda batch: (batch.num_rows, render(batch))):
@@ -41,60 +35,6 @@ def braced(sets: pa.Array) -> pa.Array:
 def concatenated(*pieces: str | pa.Array) -> pa.Array:
     texts = [text_scalar(piece) if isinstance(piece, str) else piece for piece in (*pieces, "")]
     return pc.binary_join_element_wise(*texts)
-
-
-def _write_parquet(listing: Listing, file: IO[bytes]) -> int:
-    site, schema, counted = listing.site, listing.schema, _Counted(file)
-    group_bytes = max(1, min(site.working // 3 // _ROW_GROUP_COPIES, 16 * MIB))
-    coded = [f"{field.name}.list.element" if is_list(field.type) else field.name for field in schema]
-    coded = [name for name, field in zip(coded, schema, strict=True) if not pa.types.is_floating(field.type)]
-    with (
-        site.ledger.reserve(BUFFERS, _ROW_GROUP_COPIES * min(group_bytes, 1024 * listing.size)),
-        pq.ParquetWriter(counted, schema, use_dictionary=coded, write_statistics=False) as writer,
-    ):
-        for group in _row_groups(listing.mapped(lambda batch: (batch, _weights(batch))), group_bytes):
-            writer.write_table(pa.Table.from_batches(group).combine_chunks())
-            site.profile.advance(sum(batch.num_rows for batch in group))
-    return counted.size
-
-
-def _row_groups(batches: Iterator[tuple[pa.RecordBatch, I64]], most_bytes: int) -> Iterator[list[pa.RecordBatch]]:
-    """Cut by the rows' own sizes, so that the file does not depend on how threads happened to batch them."""
-    group, room = [], most_bytes
-    for batch, weights in batches:
-        while weights[-1] - weights[0] >= room:
-            rows = int(weights.searchsorted(weights[0] + room))
-            yield [*group, batch.slice(0, rows)]
-            group, room, batch, weights = [], most_bytes, batch.slice(rows), weights[rows:]
-        group += [batch] if batch.num_rows else []
-        room -= weights[-1] - weights[0]
-    if group:
-        yield group
-
-
-def _weights(batch: pa.RecordBatch) -> I64:
-    """The bytes before each row."""
-    weights = 8 * batch.num_columns * np.arange(batch.num_rows + 1)
-    for column in batch.columns:
-        places = view(column.offsets) if is_list(column.type) else np.arange(len(column) + 1)
-        values = column.values if is_list(column.type) else column
-        if values.type == pa.string() and len(values):
-            weights += offsets_of(Spans.of_arrow(values).lengths)[places]
-        weights += 8 * places * is_list(column.type)
-    return weights
-
-
-class _Counted:
-    """Arrow asks a file for its position, which a pipe cannot tell."""
-
-    closed = False
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.size = 0
-
-    def write(self, data: bytes) -> None:
-        self.size += self._file.write(data)
 
 
 def _csv(batch: pa.RecordBatch) -> pa.Buffer:
