@@ -70,8 +70,10 @@ def sifted(pairs: I64, bitsets: Sequence[U8], hashes: U32 | None = None) -> I64:
 
 
 def buckets_of(pairs: I64, seed: int, count: int, hashes: U32 | None = None) -> U32:
-    buckets = np.empty(len(pairs), np.uint32)
-    _hash_pairs(pairs, np.empty(0, np.uint32) if hashes is None else hashes, seed, count, buckets)
+    if hashes is not None:
+        # Apart from the hashing, so that that loop can use vector instructions.
+        _look_up_hashes(pairs, hashes, pairs := np.empty_like(pairs))
+    _hash_pairs(pairs, seed, count, buckets := np.empty(len(pairs), np.uint32))
     return buckets
 
 
@@ -102,14 +104,15 @@ def _bucket(one: np.uint32, other: np.uint32, seed: int, count: int) -> np.uint3
 
 
 @kernel
-def _hash_pairs(pairs: I64, hashes: U32, seed: int, count: int, buckets: U32) -> None:
-    if len(hashes):
-        for index in range(len(pairs)):
-            one, other = np.uint32(pairs[index] >> 32), np.uint32(pairs[index])
-            buckets[index] = _bucket(hashes[one], hashes[other], seed, count)
-    else:
-        for index in range(len(pairs)):
-            buckets[index] = _bucket(np.uint32(pairs[index] >> 32), np.uint32(pairs[index]), seed, count)
+def _look_up_hashes(ranks: I64, hashes: U32, pairs: I64) -> None:
+    for index in range(len(pairs)):
+        pairs[index] = np.int64(hashes[np.uint32(ranks[index] >> 32)]) << 32 | hashes[np.uint32(ranks[index])]
+
+
+@kernel
+def _hash_pairs(pairs: I64, seed: int, count: int, buckets: U32) -> None:
+    for index in range(len(pairs)):
+        buckets[index] = _bucket(np.uint32(pairs[index] >> 32), np.uint32(pairs[index]), seed, count)
 
 
 @kernel

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from streamfim.items.sets import members
-from streamfim.jit.intrinsics import part
-from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U8, U16
+from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import I64, U8, U16, U32
 from streamfim.memory.budget import MIB, format_bytes
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Workload
@@ -17,6 +17,8 @@ from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Wo
 _COUNTER_BITS = 16
 _CELLS_AT_ONCE = 1 << 17
 _CACHE_BYTES = 16 * MIB
+_TILE = 4096
+_PREFETCH_PAIRS = 32
 _PAIRS_PER_CALL = 20_000_000
 
 
@@ -25,7 +27,7 @@ class TriangularStore(CountStore):
     def cost(cls, workload: Workload) -> Cost:
         size = 2 * workload.threads * workload.possible_pairs
         bands = max(1, math.ceil(size / max(1, workload.memory - 2 * workload.threads * workload.items)))
-        bands = min(bands, max(1, workload.items - 1))
+        bands = min(max(bands, 1 + (workload.possible_pairs >> 31)), max(1, workload.items - 1))
         per_pair = (1.8e-9 if size <= _CACHE_BYTES else 3.5e-9) + 2e-9 * (bands > 1)
         seconds = bands * 1.5 * workload.sweep_seconds + workload.pairs * per_pair + size * 0.4e-9
         third = "over" if 3 * workload.pairs > workload.possible_pairs else "under"
@@ -54,10 +56,12 @@ class _Band(PairTally):
         self._carries = [_Carries() for _ in self._cells]
 
     def add(self, baskets: Sets, thread: int) -> None:
-        done, wrapped = 0, np.empty(self._rows.stop + 1024, np.int64)
+        listed = np.zeros(_TILE + int(baskets.lengths.max()) + LANES + _PREFETCH_PAIRS, np.uint32)
+        done, wrapped = 0, np.empty(2 * len(listed), np.int64)
+        rows = np.array([self._rows.start, self._rows.stop])
         while done < len(baskets.items):
             self._site.check()
-            done, carries = _count(baskets, done, self._rows.start, self._rows.stop, self._cells[thread], wrapped)
+            done, carries = _count(baskets, done, rows, self._cells[thread], listed, wrapped)
             if carries:
                 self._carries[thread].add(wrapped[:carries], np.ones(carries, np.int64))
 
@@ -116,27 +120,40 @@ def _row_start(row: Any) -> Any:
     return row * (row - 1) // 2
 
 
-@kernel
-def _count(baskets: Sets, first: int, low: int, high: int, cells: U16, wrapped: I64) -> tuple[int, int]:
-    """Counts rows `low` to `high`, going on from item `first` of the chunk.
+@helper
+def _increment(listed: U32, cells: U16, wrapped: I64, carries: int) -> int:
+    ahead = part(listed, _PREFETCH_PAIRS, len(listed))
+    for index in range(len(listed)):
+        prefetch(cells, ahead[index])
+        cell = listed[index]
+        cells[cell] += 1
+        if cells[cell] == 0:
+            wrapped[carries] = cell
+            carries += 1
+    return carries
 
-    Returns the item to go on from, and how many counters wrapped; their cells are in `wrapped`.
+
+@kernel
+def _count(baskets: Sets, first: int, rows: I64, cells: U16, listed: U32, wrapped: I64) -> tuple[int, int]:
+    """Counts the pairs of rows `rows[0]` to `rows[1]`, going on from item `first` of the chunk.
+
+    Cells are listed a tile at a time, so that they can be prefetched. Returns the item to go on from, and
+    how many counters wrapped; their cells are in `wrapped`.
     """
-    first_cell, carries, work = low * (low - 1) >> 1, 0, 0
+    low, high = rows[0], rows[1]
+    first_cell, carries, size, work = low * (low - 1) >> 1, 0, 0, 0
     for basket in range(len(baskets.offsets) - 1):
         items, start = members(baskets, basket), baskets.offsets[basket]
         for position in range(max(1, first - start), len(items)):
+            if size >= _TILE:
+                carries = _increment(part(listed, 0, size), cells, wrapped, carries)
+                size, work = 0, work + size
+                if work > _PAIRS_PER_CALL or carries + len(listed) > len(wrapped):
+                    return start + position, carries
             rarer = np.int64(items[np.uint64(position)])
-            if not low <= rarer < high:
-                continue
-            if work > _PAIRS_PER_CALL or carries + position > len(wrapped):
-                return start + position, carries
-            work += position
-            row_start = (rarer * (rarer - 1) >> 1) - first_cell
-            row = part(cells, row_start, rarer)
-            for commoner in part(items, 0, position):
-                row[commoner] += 1
-                if row[commoner] == 0:
-                    wrapped[carries] = row_start + commoner
-                    carries += 1
-    return len(baskets.items), carries
+            row_start, length = (rarer * (rarer - 1) >> 1) - first_cell, position if low <= rarer < high else 0
+            copy_lanes(items, 0, listed, size, row_start)
+            for lane in range(LANES, length, LANES):
+                copy_lanes(items, lane, listed, size + lane, row_start)
+            size += length
+    return len(baskets.items), _increment(part(listed, 0, size), cells, wrapped, carries)

@@ -11,6 +11,7 @@ from typing import ClassVar, TypeVar
 import numpy as np
 import pytest
 
+from streamfim.jit.intrinsics import LANES
 from streamfim.memory.budget import GIB, Budget
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.runtime.site import Site
@@ -104,7 +105,8 @@ class StoreConformance:
 
 
 def _packed(baskets: Baskets, names: np.ndarray) -> Sets:
-    return Sets.from_lengths(names[list(itertools.chain(*map(sorted, baskets)))], np.array(list(map(len, baskets))))
+    items = np.pad(names[list(itertools.chain(*map(sorted, baskets)))], (0, LANES))[:-LANES]
+    return Sets.from_lengths(items, np.array(list(map(len, baskets))))
 
 
 def _random_baskets(seed: int, items: int = 40, count: int = 600) -> Baskets:

@@ -99,7 +99,7 @@ class Filter(Tally):
 
 
 class PairTally(Tally):
-    """Its baskets hold ranks, in ascending order."""
+    """Its baskets hold ranks, in ascending order. A kernel may read 16 items past the end of the last."""
 
     @abstractmethod
     def frequent(self) -> Iterator[Pairs]:

@@ -23,10 +23,15 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int
     return builder.gep(array.data, [arguments[at + 1]])
 
 
-def _compare_lanes(builder: Any, operator: str, address: Any, lanes: Any, value: Any) -> Any:
+def _repeated(builder: Any, lanes: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(lanes, None), builder.trunc(value, lanes.element), _HALF(0))
-    repeated = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_HALF, lanes.count), None))
-    outcomes = builder.icmp_signed(operator, builder.load(address, typ=lanes, align=1), repeated)
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_HALF, lanes.count), None))
+
+
+def _compare_lanes(builder: Any, operator: str, address: Any, lanes: Any, value: Any) -> Any:
+    outcomes = builder.icmp_signed(
+        operator, builder.load(address, typ=lanes, align=1), _repeated(builder, lanes, value)
+    )
     return builder.zext(builder.bitcast(outcomes, ir.IntType(lanes.count)), _WORD)
 
 
@@ -129,15 +134,19 @@ def folded_product(typing_context: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def copy_lanes(typing_context: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
-    """Copies `LANES` values, so that a short run needs no loop. Both arrays must have room for that many."""
+def copy_lanes(typing_context: Any, source: Any, start: Any, target: Any, position: Any, plus: Any) -> Any:
+    """Copies `LANES` values, each with `plus` added, so that a short run needs no loop. Both arrays need room."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = builder.load(_address(context, builder, signature, arguments), typ=_LANES, align=1)
         address = _address(context, builder, signature, arguments, 2)
-        builder.store(lanes, builder.bitcast(address, _LANES.as_pointer()), align=1)
+        builder.store(
+            builder.add(lanes, _repeated(builder, _LANES, arguments[4])),
+            builder.bitcast(address, _LANES.as_pointer()),
+            align=1,
+        )
 
-    return types.none(source, types.int64, target, types.int64), generate
+    return types.none(source, types.int64, target, types.int64, types.int64), generate
 
 
 @intrinsic

@@ -25,6 +25,7 @@ from streamfim.mining.problem import ALL, CLOSED, MAXIMAL, Goal
 NEVER = 1 << 62
 _WORK_PER_MERGED_WORD = 1500
 _NARROWEST_TO_MERGE = 12
+_FEW_EXCLUDED = 24
 
 
 @helper
@@ -70,7 +71,7 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
         support = count_common(mask, _column(words, node, slots[position]), shifts)
         consider(space, node, position, labels[np.uint64(slots[position])], support, goal.min_count)
     if has_children(node, goal):
-        _lay_out_columns(space, node, slots, excluded)
+        _lay_out_columns(space, node, slots, excluded, goal.min_count)
     if goal.kind == MAXIMAL:
         return _look_ahead(space, node, excluded, goal)
     report(space, node, goal)
@@ -78,17 +79,22 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
 
 
 @helper
-def _lay_out_columns(space: Workspace, node: Node, parent_slots: I64, excluded: I64) -> None:
-    keys = part(space.keys, 0, node.tail)
+def _lay_out_columns(space: Workspace, node: Node, parent_slots: I64, excluded: I64, min_count: int) -> None:
+    words, keys = space.words, part(space.keys, 0, node.tail)
+    slots, mask = part(words, node.slots, node.tail + len(excluded)), part(words, node.mask, node.width)
+    # Every node below goes through the excluded columns, so in narrow tables the rare ones are dropped here.
+    is_worth_thinning = len(excluded) > _FEW_EXCLUDED and node.width <= 2 * node.tail
+    columns = node.tail
+    for slot in excluded:
+        slots[np.uint64(columns)] = slot
+        columns += (
+            not is_worth_thinning or count_common(mask, _column(words, node, slot), _shifts(words, node)) >= min_count
+        )
+    node.columns, node.top = columns, node.slots + columns + node.tail
     sort_descending(keys)
-    node.columns = node.tail + len(excluded)
-    node.top = node.slots + node.columns + node.tail
-    slots, supports = (part(space.words, node.slots, node.columns), part(space.words, node.slots + node.columns, 0))
     for column in range(node.tail):
         slots[column] = parent_slots[np.uint64(position_of(keys[column]))]
-        supports[column] = keys[column] >> POSITION_BITS
-    for column in range(len(excluded)):
-        slots[np.uint64(node.tail + column)] = excluded[column]
+        slots[np.uint64(columns + column)] = keys[column] >> POSITION_BITS
     plan_merge(node, space.state[0].work)
 
 

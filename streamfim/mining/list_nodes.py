@@ -28,7 +28,7 @@ from streamfim.mining.nodes import (
 )
 from streamfim.mining.problem import ALL, MAXIMAL, Goal
 
-_BIT_WORDS_PER_ENTRY_STEP = 8
+_BIT_WORDS_PER_ENTRY_STEP = 4
 _PREFETCH_SPANS = 6
 
 

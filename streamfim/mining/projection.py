@@ -183,9 +183,9 @@ def _deliver(items: U32, index: _Index, row: int, partners: Partners, enough: in
             while row < stop and end - size < _TILE:
                 prefetch(items, shift_right(index.spans[np.uint64(row + _PREFETCH_ROWS)], 32))
                 start, length = index.spans[np.uint64(row)] >> 32, index.spans[np.uint64(row)] & NONE
-                copy_lanes(items, start, entries, end)
+                copy_lanes(items, start, entries, end, 0)
                 for lane in range(LANES, length, LANES):
-                    copy_lanes(items, start + lane, entries, end + lane)
+                    copy_lanes(items, start + lane, entries, end + lane, 0)
                 end, row = end + length, row + 1
             copied += end - size
             size += _keep_partners(part(entries, size, end - size), flags)
