@@ -98,15 +98,17 @@ def duckdb_pairs(path: str, min_count: int, memory: str) -> Outcome:
     """A self-join of order lines, over the frequent items only. No basket may hold an item twice."""
     import duckdb
 
-    query = f"""
-        with lines as (select "order", item from read_parquet('{path}')),
-        kept as (select * from lines where item in (select item from lines group by item having count(*) >= {min_count}))
-        select count(*) from kept a join kept b on a."order" = b."order" and a.item < b.item
-        group by a.item, b.item having count(*) >= {min_count}"""
+    lines = f"read_parquet('{path}')"
+    script = f"""
+        create temp table frequent as select item, (row_number() over ())::int as number
+            from {lines} group by item having count(*) >= {min_count};
+        create temp table kept as select "order", number from {lines} join frequent using (item);
+        select count(*) from kept a join kept b on a."order" = b."order" and a.number < b.number
+            group by a.number, b.number having count(*) >= {min_count}"""
     with tempfile.TemporaryDirectory() as spill:
-        settings = {"memory_limit": memory, "temp_directory": spill, "preserve_insertion_order": "false"}
-        connection = duckdb.connect(config=settings)  # type: ignore[arg-type]
-        seconds, rows = _timed(lambda: connection.sql(query).fetchall())
+        connection = duckdb.connect(config={"memory_limit": memory, "temp_directory": spill})
+        connection.execute("set preserve_insertion_order = false; set enable_progress_bar = false")
+        seconds, rows = _timed(lambda: connection.execute(script).fetchall())
     return seconds, fingerprint((2, count) for (count,) in rows)
 
 

@@ -7,11 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamfim.errors import LimitError
 from streamfim.items.arrow import arrow_of, is_null, view
 from streamfim.items.sets import offsets_of
 from streamfim.jit.intrinsics import MIXER, bytes_differing, folded_product, load_word, lowest_bit, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32
+
+LONGEST_NAME = 65_535
 
 
 class Spans(NamedTuple):
@@ -102,6 +105,15 @@ class Tokens(NamedTuple):
 
     def row(self, index: int) -> list[str]:
         return [self.names.text(cell) for cell in range(self.offsets[index], self.offsets[index + 1])]
+
+
+def check_lengths(names: Spans) -> None:
+    if names.size and names.lengths.max() > LONGEST_NAME:
+        beginning = names.text(int(names.lengths.argmax()))[:30]
+        raise LimitError(
+            f"The value that starts {beginning!r} is longer than the limit of {LONGEST_NAME:,} bytes. "
+            "Check --separator, or leave its column out with --ignore-column."
+        )
 
 
 @helper

@@ -10,18 +10,16 @@ import mmh3
 import numpy as np
 import pyarrow as pa
 
-from streamfim.errors import LimitError
 from streamfim.items.cleaning import Cleaner
 from streamfim.items.names import Names
 from streamfim.items.sets import Sets, members, ranges_within
-from streamfim.items.spans import Spans, Tokens
+from streamfim.items.spans import Spans, Tokens, check_lengths
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, I64Matrix
 from streamfim.memory.ledger import ITEM_TABLE
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 
-LONGEST_NAME = 65_535
 _NO_ITEM = 0
 _NAMES_AT_ONCE = 1 << 15
 
@@ -98,15 +96,6 @@ class Vocabulary:
             items = self._ledger.zeros(ITEM_TABLE, capacity, np.uint32)
             tally[:known], items[:known] = self._tally, self._items
             self._tally, self._items = tally, items
-
-
-def check_lengths(names: Spans) -> None:
-    if names.size and names.lengths.max() > LONGEST_NAME:
-        beginning = names.text(int(names.lengths.argmax()))[:30]
-        raise LimitError(
-            f"The value that starts {beginning!r} is longer than the limit of {LONGEST_NAME:,} bytes. "
-            "Check --separator, or leave its column out with --ignore-column."
-        )
 
 
 def name_hashes(names: Spans) -> U32:

@@ -60,7 +60,8 @@ class Ledger:
         try:
             yield
         finally:
-            return_freed_memory()
+            if 8 * size > self.budget.capacity:
+                return_freed_memory()
             self._change(component, -size)
 
     def charge(self, component: str, size: int, owner: object) -> None:

@@ -49,6 +49,8 @@ class Grouping:
     bounds: I64
     """Partition i has the ranks from `bounds[i]` up to `bounds[i + 1]`."""
     dtype: str
+    largest: int
+    """The entries of the largest projection."""
 
 
 def find_partners(site: Site, problem: Problem, pairs: Spool, kind: int) -> Partners:
@@ -74,7 +76,7 @@ def group_ranks(site: Site, problem: Problem, partners: Partners) -> Grouping:
     usual = min(load_limit(site) // 7, total // (8 * site.threads * site.sites))
     size = max(1, usual, 2 * total // (MOST_PARTITIONS * site.sites))
     bounds = [0, *(stop for _, stop in ranges_within(offsets_of(partners.entries), size))]
-    return Grouping(np.array(bounds), "u2" if problem.items <= 1 << _HALF_BITS else "u4")
+    return Grouping(np.array(bounds), "u2" if problem.items <= 1 << _HALF_BITS else "u4", int(partners.entries.max()))
 
 
 def project(site: Site, stored: Stored, problem: Problem, partners: Partners, grouping: Grouping) -> Partitions:

@@ -82,21 +82,25 @@ class Searches:
     def of_projections(self, partitions: Partitions, grouping: Grouping) -> None:
         """On a cluster, each machine has every n-th partition."""
         site, first_task = self._site, self._findings.new_tasks(len(partitions) * _TASKS_PER_PARTITION)
-        itemsize, mine = np.dtype(grouping.dtype).itemsize, range(site.index, len(partitions), site.sites)
-        largest = max((partitions[index].tape.size // itemsize for index in mine), default=0)
+        mine = {
+            index: range(*grouping.bounds[index : index + 2])
+            for index in range(site.index, len(partitions), site.sites)
+        }
+        loads = [self._load_bytes(partitions[index], ranks, grouping.dtype) for index, ranks in mine.items()]
 
         @functools.cache
         def searcher(thread: int) -> Searcher:
-            return Searcher(site, self._problem, self._findings, 2 * _TABLE_BYTES_PER_ENTRY * largest)
+            return Searcher(site, self._problem, self._findings, _TABLE_BYTES_PER_ENTRY // 2 * grouping.largest)
 
         def search(index: int, thread: int) -> None:
-            ranks = range(*grouping.bounds[index : index + 2])
+            ranks = mine[index]
             for ranks_part, partition in self._loadable(partitions[index], ranks, grouping.dtype):
                 task = first_task + index * _TASKS_PER_PARTITION + ranks_part.start - ranks.start
                 self._search_ranks(searcher(thread), partition, ranks_part, grouping.dtype, task)
             site.profile.advance(partitions[index].tape.size)
+            partitions[index].tape.discard()
 
-        with site.ledger.reserve(SEARCH, site.threads * min(load_limit(site), 16 * largest)):
+        with site.ledger.reserve(SEARCH, site.threads * min(load_limit(site), max(loads, default=0))):
             site.each(mine, search)
 
     def _share_children(self, roots: Roots, table_bytes: int, open_root: Callable[[Searcher], None]) -> None:

@@ -11,10 +11,12 @@ import numpy as np
 from streamfim.config.job import Job
 from streamfim.errors import InputError
 from streamfim.items.cleaning import Cleaner
+from streamfim.items.names import Names
 from streamfim.items.sets import Sets
-from streamfim.items.vocabulary import Vocabulary, check_lengths
+from streamfim.items.vocabulary import Vocabulary
 from streamfim.jit.types import U8
 from streamfim.memory.budget import MIB
+from streamfim.memory.ledger import BUFFERS
 from streamfim.mining.sweep import Stored
 from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
@@ -135,8 +137,6 @@ class _Spooler:
                 if isinstance(chunk, Baskets):
                     self._spool(chunk, (task[0], piece), thread)
                 else:
-                    check_lengths(chunk.keys)
-                    check_lengths(chunk.items)
                     self.reading.skip(INCOMPLETE_LINES, records.scatter(*chunk, self.lines))
                 self._estimate_space()
 
@@ -185,7 +185,8 @@ def _take_lines(site: Site, spooler: _Spooler) -> Partitions:
 def _group_lines(site: Site, spooler: _Spooler, lines: Partitions) -> None:
     site.profile.begin_sweep(sum(partition.tape.size for partition in lines))
     with site.buffers(grouping.BYTES_PER_PART_BYTE * grouping.part_bytes(site)):
-        spooler.take(grouping.baskets_of(spooler.reading, lines.pop()) for _ in range(len(lines)))
+        tables = [Names(site.ledger, component=BUFFERS) for _ in range(site.threads)]
+        spooler.take(grouping.baskets_of(spooler.reading, lines.pop(), tables) for _ in range(len(lines)))
 
 
 def _finish(site: Site, spooler: _Spooler) -> str | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.spans import Spans, bounds, copy_name, name_key, same_bytes, word_at
+from streamfim.items.spans import LONGEST_NAME, Spans, bounds, check_lengths, copy_name, name_key, same_bytes, word_at
 from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32
@@ -32,6 +32,9 @@ def scatter(keys: Spans, values: Spans, partitions: Partitions, seed: int = 0) -
     routes = np.empty(keys.size, np.uint32)
     sizes = np.zeros(len(partitions), np.int64)
     dropped = _route(keys, values, seed, routes, sizes)
+    if dropped < 0:
+        check_lengths(keys)
+        check_lengths(values)
     # A write may run eight bytes over, so the parts are laid out with gaps.
     starts = np.cumsum(sizes + 8) - sizes - 8
     data = np.empty(starts[-1] + sizes[-1] + 8, np.uint8)
@@ -75,6 +78,7 @@ def _partition_of(key: int, length: int, seed: int, partitions: int) -> int:
 
 @kernel
 def _route(keys: Spans, values: Spans, seed: int, routes: U32, sizes: I64) -> int:
+    """Returns how many records are dropped, or -1 if one is too long."""
     dropped = last_key = last_start = last_length = route = 0
     for record in range(len(routes)):
         start, end = bounds(keys, record)
@@ -84,6 +88,8 @@ def _route(keys: Spans, values: Spans, seed: int, routes: U32, sizes: I64) -> in
             dropped += 1
             continue
         key, length = name_key(keys.data, start, end), end - start
+        if max(length, value_end - value_start) > LONGEST_NAME:
+            return -1
         continues = key == last_key and length == last_length
         if continues and (length <= 8 or same_bytes(keys.data, start, end, keys.data, last_start)):
             routes[record] = route | _CONTINUES

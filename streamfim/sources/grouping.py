@@ -9,9 +9,8 @@ from streamfim.items.names import Names
 from streamfim.items.sets import ranges_within
 from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U32
+from streamfim.jit.types import U32
 from streamfim.memory.budget import KIB, MIB
-from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
 from streamfim.scratch import records
 from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions, new_partitions
@@ -30,7 +29,8 @@ def new_line_partitions(site: Site, input_bytes: int | None) -> Partitions:
     return new_partitions(site.scratch, min(MOST_PARTITIONS, max(wanted, 4 * site.sites)), part_bytes(site) // 2)
 
 
-def baskets_of(reading: Reading, partition: Partition) -> Chunks:
+def baskets_of(reading: Reading, partition: Partition, spare_tables: list[Names]) -> Chunks:
+    """Threads hand their tables of keys on through `spare_tables`, so that each has to grow only once."""
     site = reading.site
     for part in records.fitting(site.scratch, partition, part_bytes(site)):
         if part.tape.size > reading.longest_line:
@@ -38,33 +38,36 @@ def baskets_of(reading: Reading, partition: Partition) -> Chunks:
             raise LimitError(
                 f"The basket {key} has too many order lines for this budget. Check --basket-column, or raise --memory."
             )
-        runs = records.unpack(part.whole())
-        keys = Names(site.ledger, runs.keys.size // 4, BUFFERS)
+        runs, keys = records.unpack(part.whole()), spare_tables.pop()
         numbers, named = keys.add(runs.keys), None
         if reading.keeps_rows:
-            order = view(pc.sort_indices(keys.spans.to_arrow(reading.key_type)))
-            numbers, named = order.argsort().astype(np.uint32)[numbers], keys.spans.take(order)
+            order = view(pc.sort_indices(keys.spans.to_arrow(reading.key_type))).astype(np.uint32)
+            numbers, named = order.argsort().astype(np.uint32)[numbers], Spans.packed(*keys.spans.gather(order))
         items = Spans(runs.values.data, np.empty_like(runs.values.starts), np.empty_like(runs.values.starts))
         offsets = np.zeros(len(keys) + 2, np.int64)
-        _group(runs, numbers, Tokens(items, offsets))
+        keys.clear()
+        spare_tables.append(keys)
+        has_runs = runs.keys.size < runs.values.size
+        _group(runs.values, np.repeat(numbers, np.diff(runs.offsets)) if has_runs else numbers, Tokens(items, offsets))
         baskets = Tokens(items, offsets[:-1])
-        del runs, numbers, keys
+        del runs, numbers
         for start, stop in ranges_within(baskets.offsets, reading.cells_per_chunk):
             yield Baskets(baskets.slice(start, stop), reading.keeps_rows, named and named.slice(start, stop))
     site.profile.advance(partition.tape.size)
 
 
 @kernel
-def _group(runs: records.Records, baskets: U32, grouped: Tokens) -> None:
-    """A counting sort of the runs' values by basket. `grouped.offsets` has one spare place."""
-    offsets: I64 = grouped.offsets
-    for run in range(len(baskets)):
-        offsets[np.int64(baskets[run]) + 2] += runs.offsets[run + 1] - runs.offsets[run]
+def _group(values: Spans, baskets: U32, grouped: Tokens) -> None:
+    """A counting sort of the values by basket. `grouped.offsets` has one spare place."""
+    offsets, names = grouped.offsets, grouped.names
+    for basket in baskets:
+        offsets[np.uint64(basket + 2)] += 1
     for basket in range(2, len(offsets)):
         offsets[basket] += offsets[basket - 1]
-    for run in range(len(baskets)):
-        cursor = np.int64(baskets[run]) + 1
-        for value in range(runs.offsets[run], runs.offsets[run + 1]):
-            grouped.names.starts[offsets[cursor]] = runs.values.starts[value]
-            grouped.names.ends[offsets[cursor]] = runs.values.ends[value]
-            offsets[cursor] += 1
+    # Finding the places first keeps each store from waiting on the one before.
+    for value in range(len(baskets)):
+        cursor = np.uint64(baskets[value] + 1)
+        baskets[value] = offsets[cursor]
+        offsets[cursor] += 1
+    for value in range(len(baskets)):
+        names.starts[baskets[value]], names.ends[baskets[value]] = values.starts[value], values.ends[value]

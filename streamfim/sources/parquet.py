@@ -20,7 +20,6 @@ from streamfim.sources.layout import columns_given, folded
 from streamfim.sources.reading import Chunks, Reading, Tasks
 
 MAGIC = b"PAR1"
-_SMALL_CHUNK_BYTES = 3 * MIB
 _FOOTER_GROWTH = 8
 _PAGE_SHARE = 0.5
 
@@ -69,7 +68,7 @@ class RowGroup:
         with file.translating_errors(self._place), Path(file.path).open("rb") as raw:
             for chunk in self._chunks:
                 size = chunk.total_uncompressed_size
-                is_small = size * len(self._chunks) <= 2 * _SMALL_CHUNK_BYTES
+                is_small = size * len(self._chunks) <= site.budget.capacity // site.threads // 8
                 found = pages.Pages(2 * size, 0, True) if is_small else pages.measure(raw, chunk)
                 self.needs += found.largest + 4 * found.dictionary + min(size, self._buffer_bytes)
                 if found.all_coded and chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
@@ -119,7 +118,7 @@ def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
         if not reading.is_my_turn():
             continue
         group = RowGroup(site, file, index, columns)
-        if has_few_groups or group.needs > site.budget.capacity // site.threads // 4:
+        if has_few_groups or group.needs > site.budget.capacity // site.threads // 3:
             # One thread at a time decodes, and all of them work on the batches.
             yield from (read(iter([batch])) for batch in batches_of(group))
         else:

@@ -1,0 +1,7 @@
+from dict_store import DictStore
+
+from streamfim.conformance import StoreConformance
+
+
+class TestDictStore(StoreConformance):
+    store = DictStore
