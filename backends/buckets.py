@@ -9,7 +9,7 @@ import numpy as np
 
 from streamfim.jit.intrinsics import atomic_add, prefetch
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32
+from streamfim.jit.types import I64, NONE, U8, U32, signed, unsigned
 from streamfim.memory.ledger import BITSET, COUNT_STORE
 from streamfim.stores import Block, Filter, Sets, Site, pair_batches
 
@@ -78,7 +78,7 @@ def buckets_of(pairs: I64, seed: int, count: int, hashes: U32 | None = None) -> 
 
 
 @helper
-def _times(value: int, factor: int) -> np.uint32:
+def _times(value: np.uint32, factor: int) -> np.uint32:
     return np.uint32(np.uint32(value) * np.uint32(factor))
 
 
@@ -100,13 +100,13 @@ def _bucket(one: np.uint32, other: np.uint32, seed: int, count: int) -> np.uint3
     state = np.uint32(state ^ 8)
     state = _times(state ^ state >> 16, 0x85EB_CA6B)
     state = _times(state ^ state >> 13, 0xC2B2_AE35)
-    return np.uint32(np.uint64(np.uint32(state ^ state >> 16)) * np.uint64(count) >> np.uint64(32))
+    return np.uint32(unsigned(np.uint32(state ^ state >> 16)) * unsigned(count) >> unsigned(32))
 
 
 @kernel
 def _look_up_hashes(ranks: I64, hashes: U32, pairs: I64) -> None:
     for index in range(len(pairs)):
-        pairs[index] = np.int64(hashes[np.uint32(ranks[index] >> 32)]) << 32 | hashes[np.uint32(ranks[index])]
+        pairs[index] = signed(hashes[np.uint32(ranks[index] >> 32)]) << 32 | hashes[np.uint32(ranks[index])]
 
 
 @kernel
@@ -120,10 +120,10 @@ def _increment(buckets: U32, bits_log2: int, words: U32) -> None:
     """The counters have `1 << bits_log2` bits, and lie side by side in `words`."""
     top_bit = (1 << bits_log2) - 1
     for index in range(len(buckets)):
-        ahead = np.int64(buckets[np.uint64(min(index + _PREFETCH_PAIRS, len(buckets) - 1))])
+        ahead = signed(buckets[unsigned(min(index + _PREFETCH_PAIRS, len(buckets) - 1))])
         prefetch(words, ahead << bits_log2 >> 5)
-        bit = np.int64(buckets[index]) << bits_log2
-        if not words[np.uint64(bit >> 5)] >> (bit & 31) + top_bit & 1:
+        bit = signed(buckets[index]) << bits_log2
+        if not words[unsigned(bit >> 5)] >> (bit & 31) + top_bit & 1:
             atomic_add(words, bit >> 5, np.uint32(1 << (bit & 31)))
 
 
@@ -131,7 +131,7 @@ def _increment(buckets: U32, bits_log2: int, words: U32) -> None:
 def _sift(pairs: I64, buckets: U32, bits: U8) -> int:
     kept = 0
     for index in range(len(pairs)):
-        prefetch(bits, buckets[np.uint64(min(index + _PREFETCH_PAIRS, len(buckets) - 1))] >> 3)
-        pairs[np.uint64(kept)] = pairs[index]
-        kept += bits[np.uint64(buckets[index] >> 3)] >> (buckets[index] & 7) & 1
+        prefetch(bits, buckets[unsigned(min(index + _PREFETCH_PAIRS, len(buckets) - 1))] >> 3)
+        pairs[unsigned(kept)] = pairs[index]
+        kept += bits[unsigned(buckets[index] >> 3)] >> (buckets[index] & 7) & 1
     return kept

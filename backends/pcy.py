@@ -6,11 +6,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from streamfim.backends.buckets import Buckets, counter_bytes, sifted
-from streamfim.backends.triples import SECONDS_PER_TRIPLE, LmdbStore, Triples
 
 from streamfim.jit.types import U8
 from streamfim.stores import Cost, Filter, PairTally, Site, Workload
+
+from .buckets import Buckets, counter_bytes, sifted
+from .triples import SECONDS_PER_TRIPLE, LmdbStore, Triples
 
 _SECONDS_PER_INCREMENT, _SECONDS_PER_TEST, _SECONDS_PER_BYTE = 5e-9, 3e-9, 0.3e-9
 _BUCKET_SHARE = 0.85

@@ -9,7 +9,7 @@ import numpy as np
 from streamfim.items.sets import members
 from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, U16, U32
+from streamfim.jit.types import I64, U8, U16, U32, signed, unsigned
 from streamfim.memory.budget import MIB, format_bytes
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Workload
@@ -150,7 +150,7 @@ def _count(baskets: Sets, first: int, rows: I64, cells: U16, listed: U32, wrappe
                 size, work = 0, work + size
                 if work > _PAIRS_PER_CALL or carries + len(listed) > len(wrapped):
                     return start + position, carries
-            rarer = np.int64(items[np.uint64(position)])
+            rarer = signed(items[unsigned(position)])
             row_start, length = (rarer * (rarer - 1) >> 1) - first_cell, position if low <= rarer < high else 0
             copy_lanes(items, 0, listed, size, row_start)
             for lane in range(LANES, length, LANES):

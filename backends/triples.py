@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
-from streamfim.backends.database import Database
 
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, NONE, U8, U32Matrix
+from streamfim.jit.types import I64, NONE, U8, U32Matrix, unsigned
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Shelf, Site, Workload, pair_batches
+
+from .database import Database
 
 SECONDS_PER_TRIPLE = 28e-9
 _RUNS_PER_MERGE = 128
@@ -28,7 +29,7 @@ class LmdbStore(CountStore):
     def cost(cls, workload: Workload) -> Cost:
         scratch = int(8 * min(workload.pairs, workload.possible_pairs * (1 + 8 * workload.pairs / workload.memory)))
         reason = f"sorted runs of the {workload.pairs:,.0f} occurrences take at most {format_bytes(scratch)}"
-        seconds = 0.003 + workload.sweep_seconds + workload.pairs * SECONDS_PER_TRIPLE
+        seconds = workload.sweep_seconds + workload.pairs * SECONDS_PER_TRIPLE
         return Cost(seconds, int(min(workload.memory, 16 * workload.pairs)), reason, scratch=scratch)
 
     def counter(self, sweep: int, bitsets: Sequence[U8]) -> PairTally:
@@ -198,7 +199,7 @@ def _add_up(words: I64, count_bits: int) -> int:
         joins = (size > 0) & ((joined ^ word | held ^ word) >> count_bits == 0)
         held = joined if joins else word
         size += not joins
-        words[np.uint64(size - 1)] = held
+        words[unsigned(size - 1)] = held
     return size
 
 

@@ -23,7 +23,7 @@ class Row:
 
     @property
     def ratio(self) -> float | None:
-        return self.other and self.other.seconds / self.ours.seconds
+        return self.other.seconds / self.ours.seconds if self.other else None
 
     def markdown(self) -> str:
         def side(one: Measured) -> str:
@@ -36,7 +36,8 @@ class Row:
         return f"| {self.workload} | {side(self.ours)} | {other} | {verdict} |"
 
 
-HEADER = "| Workload | Seconds | Peak MiB | Against | Seconds | Peak MiB | Ratio | Target |\n|---|--:|--:|---|--:|--:|--:|--:|"
+HEADER = """| Workload | Seconds | Peak MiB | Against | Seconds | Peak MiB | Ratio | Target |
+|---|--:|--:|---|--:|--:|--:|--:|"""
 
 
 def agreeing(workload: str, ours: Measured, other: Measured, target: float | None = None) -> Row:

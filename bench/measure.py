@@ -29,10 +29,10 @@ def timed(name: str, command: Sequence[object], feed: Sequence[Path] = (), **opt
     source = subprocess.Popen(["cat", *feed], stdout=subprocess.PIPE) if feed else None
     start = time.perf_counter()
     process = subprocess.Popen(
-        list(map(str, command)), stdin=source and source.stdout, stdout=subprocess.PIPE, **options
+        list(map(str, command)), stdin=source.stdout if source else None, stdout=subprocess.PIPE, text=True, **options
     )
     assert process.stdout
-    output = process.stdout.read().decode()
+    output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {' '.join(map(str, command))}")

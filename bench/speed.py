@@ -6,7 +6,7 @@ import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bench.bench import STREAMFIM, Bench, Row, agreeing
 from bench.measure import Measured, in_child, timed
@@ -111,7 +111,7 @@ def spark(bench: Bench) -> Iterator[Row]:
 def start(bench: Bench) -> Iterator[Row]:
     """Start-up, and the first run's compilation."""
     mine = [*STREAMFIM, "mine", bench.public("groceries.csv"), "--quiet", "-o", bench.work / "result.parquet"]
-    commands = {
+    commands: dict[str, Sequence[object]] = {
         "streamfim": mine,
         "importing numba and Parquet": [sys.executable, "-c", "import numba, pyarrow.parquet"],
     }

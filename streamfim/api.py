@@ -41,11 +41,11 @@ def train(source: Any, **options: Any) -> "Model":
 
 
 def recommend(rules: "Rules | Path", source: Any, **options: Any) -> "Result":
-    """The best next items for each basket. A flat list of items is one basket."""
+    """The best next items for each basket. A flat list of items is one basket; give several files as `Path`s."""
     is_one_basket = isinstance(source, list | tuple | set | frozenset) and all(
         isinstance(item, str | int) for item in source
     )
-    if is_one_basket and not _are_paths(source):
+    if is_one_basket:
         source = [source]
     return _call_with("recommend", "rules", rules, source, options)
 

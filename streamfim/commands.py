@@ -75,6 +75,12 @@ def load(job: Job, path: str, budget: Budget, outside: int) -> Result:
 def _miner(run: Run, origin: Source) -> Miner:
     miner = Miner(run.team, run.job, origin)
     run.facts |= input_facts(miner.input, miner.items)
+    run.reading = {
+        "fold_case": run.job.fold_case,
+        "item_map": bool(run.job.item_map),
+        "layout": miner.input.facts.layout,
+        "bins": {bins.column: bins.edges for bins in miner.items.bins},
+    }
     return miner
 
 
@@ -87,14 +93,16 @@ def _about(run: Run, min_count: int) -> dict[str, Any]:
     }
     for name in ("itemsets", "max_results"):
         thresholds.pop(name, None)
-    reading = {"fold_case": job.fold_case, "item_map": bool(job.item_map)}
-    return thresholds | reading | {"baskets": run.facts["baskets"], "min_count": min_count, "kind": job.kind}
+    return thresholds | run.reading | {"baskets": run.facts["baskets"], "min_count": min_count, "kind": job.kind}
 
 
 def _mine(run: Run, origin: Source) -> Listing:
-    mined = _miner(run, origin).itemsets()
+    miner = _miner(run, origin)
+    mined = miner.itemsets()
     run.team.dismiss()
-    about = _about(run, mined.goal.min_count) | {"content": "itemsets", "include": named_items(run.job, "include")}
+    # Maximal sets are so at the job's threshold, wherever --top cuts them off.
+    min_count = (miner if run.job.kind == "maximal" else mined).goal.min_count
+    about = _about(run, min_count) | {"content": "itemsets", "include": named_items(run.job, "include")}
     parts = expanded(run.site, mined.found.families, mined.goal)
     listing = Listing(run.site, mined.catalog, parts, int(mined.size), about)
     return _sorted(run.team, listing, run.job.sort or (run.job.top and "count") or None)
@@ -105,8 +113,9 @@ def _rules(run: Run, origin: Source) -> Listing:
     if job.itemsets or run.basis is not None:
         itemsets = _basis(run, job.itemsets, "itemsets")
         run.facts["baskets"] = itemsets.catalog.baskets
+        run.reading = {name: itemsets.about[name] for name in ("fold_case", "item_map", "layout", "bins")}
+        job = dataclasses.replace(job, fold_case=run.reading["fold_case"])
         gathered, min_count = material.from_result(job, itemsets, job.itemsets or "This result")
-        inherited = {name: itemsets.about[name] for name in ("fold_case", "item_map")}
         if longest := itemsets.about.get("max_length"):
             inherited["max_length"] = min(longest, job.max_length or longest)
             run.facts["note"] = f"The itemsets were mined with --max-length {longest}, so no rule is longer."
@@ -127,13 +136,13 @@ def _train(run: Run, origin: Source) -> Listing:
     generated = run.team.remembered(lambda: generate(site, job, gathered))
     rules = rule_listing(site, job, gathered.catalog, generated, _about(run, min_count))
     _, stored = miner.frequent(min_count)
-    built = run.team.remembered(lambda: classifier.build(site, rules, stored, material.class_counts(miner)))
-    facts, baskets = miner.input.facts, miner.input.baskets
+    facts, classes = miner.input.facts, material.class_counts(miner)
+    built = run.team.remembered(lambda: classifier.build(site, rules, stored, classes))
     assert job.max_length and facts.class_column
     run.facts["note"] = (
         f"Searched class rules with up to {job.max_length - 1} items in the antecedent (--max-length counts the "
         f"class too), and kept {built.size:,} of {rules.size:,}. The default class is {built.default_class}. "
-        f"Accuracy on the training rows: {math.floor(1e4 * (1 - built.errors / baskets)) / 100}%."
+        f"Accuracy on the training rows: {math.floor(1e4 * (1 - built.errors / sum(classes.values()))) / 100}%."
     )
     (class_name,) = normalised_texts([facts.class_column], job.fold_case)
     about = rules.about | {
@@ -142,8 +151,6 @@ def _train(run: Run, origin: Source) -> Listing:
         "class_tag": f"{class_name}=" if facts.layout == "table" else "",
         "class_column": facts.class_column,
         "columns": facts.columns,
-        "layout": facts.layout,
-        "bins": {bins.column: bins.edges for bins in miner.items.bins},
         "header": job.header or not all(map(str.isdecimal, columns_given(job))),
         **{name: getattr(job, name) for name in ("no_header", "missing", "basket_column", "item_column")},
     }

@@ -80,7 +80,7 @@ class StoreConformance:
     def count(self, baskets: Baskets, min_count: int, memory: int, sites: int = 1, doublings: int = 0) -> Counts:
         """Runs the store's sweeps as the scheduler does. Each doubling merges a tally with a copy of itself."""
         store = self.open(baskets, min_count, memory)
-        cost, found = store.cost(store.workload), {}
+        cost, found = store.cost(store.workload), Counts()
 
         def swept(open_tally: Callable[[], Kind], names: np.ndarray) -> Kind:
             tallies = [open_tally() for _ in range(sites)]

@@ -84,7 +84,8 @@ def test_a_wheel_has_every_file_and_mines_outside_the_checkout(tmp_path):
         shutil.copy(source, tmp_path / "clone" / source.relative_to(ROOT))
     site = install("./clone", tmp_path)
     assert len([path for path in Path(site, "streamfim").rglob("*.*") if path.suffix != ".pyc"]) == len(sources)
-    script = "import streamfim.backends as stores, streamfim; print(stores.__file__, len(streamfim.mine([[1, 2]], store='pcy')))"
+    script = "import streamfim.backends as stores, streamfim\n"
+    script += "print(stores.__file__, len(streamfim.mine([[1, 2]], store='pcy')))"
     assert (
         run(sys.executable, "-c", script, folder=tmp_path, PYTHONPATH=site)
         == f"{site}/streamfim/backends/__init__.py 3\n"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numba
@@ -142,7 +143,7 @@ def write_order_lines(
 @click.option("--lines", type=click.Choice(["grouped", "shuffled"]), help="Write order lines (held in memory).")
 @click.option("--text-keys", is_flag=True, help="Give order lines keys such as ORDER-17.")
 def main(
-    shape: str, baskets: int, path: Path, seed: int, names: str, lines: str | None, text_keys: bool, **sizes: int
+    shape: str, baskets: int, path: Path, seed: int, names: str, lines: str | None, text_keys: bool, **sizes: Any
 ) -> None:
     """Write BASKETS baskets to PATH: .parquet, .csv, or text with spaces between items."""
     rng = np.random.default_rng(seed)

@@ -1,6 +1,7 @@
 """Applying rules to baskets: recommendations and predictions, in the order of the input."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -104,9 +105,11 @@ def recommend(team: Team, job: Job, rules: RuleListing, origin: Source) -> tuple
         return [measures.confidence, measures.lift, measures.count, -rows.lengths]
 
     job = _as_mined(job, rules.about)
+    if rules.about["layout"] == "table" and not (job.layout or job.is_long) and isinstance(origin, list):
+        job = dataclasses.replace(job, layout="table")
     read, top = read_input(team, job, origin), max(1, min(job.top or USUAL_TOP, len(rules.catalog)))
     about = {"content": "recommendations", "baskets": read.baskets}
-    return _apply(Recommendations, about, read, read.spooled.editions, rules, Order(strength), top), read
+    return _apply(Recommendations, about, read, rules, Order(strength), top), read
 
 
 def predict(team: Team, job: Job, model: RuleListing, origin: Source) -> tuple[Listing, Input]:
@@ -122,36 +125,30 @@ def predict(team: Team, job: Job, model: RuleListing, origin: Source) -> tuple[L
     if not is_same_layout and not job.basket_column:
         job = dataclasses.replace(job, basket_column=tuple(about["basket_column"]), item_column=about["item_column"])
     read = read_input(team, job, origin, Facts(columns=about["columns"], class_column=about["class_column"]))
-    binning = Binning([Bins(column, edges) for column, edges in about["bins"].items()])
-    editions = census.rename_all(team.site, read.spooled.editions, binning)
     told = {"content": "predictions", "baskets": read.baskets} | {
         name: about[name] for name in ("default_class", "class_tag")
     }
-    return _apply(Predictions, told, read, editions, model, precedence(model), 1), read
+    return _apply(Predictions, told, read, model, precedence(model), 1), read
 
 
 def _as_mined(job: Job, about: dict[str, Any]) -> Job:
-    if about.get("item_map") and not job.item_map and job.command == "predict":
-        raise InputError("The model was trained with --item-map. Give the same map here.")
+    if about.get("item_map") and not job.item_map:
+        raise InputError("These rules were made with --item-map. Give the same map here.")
     return dataclasses.replace(job, fold_case=job.fold_case or about.get("fold_case", False))
 
 
 def _apply(
-    kind: type[_Applied],
-    about: dict[str, Any],
-    read: Input,
-    editions: Spool,
-    rules: RuleListing,
-    order: Order,
-    top: int,
+    kind: type[_Applied], about: dict[str, Any], read: Input, rules: RuleListing, order: Order, top: int
 ) -> Listing:
     site, catalog, is_prediction = rules.site, rules.catalog, kind is Predictions
     with site.recording("match rules", candidates=rules.size):
+        binning = Binning([Bins(column, edges) for column, edges in rules.about["bins"].items()])
+        editions = census.rename_all(site, read.spooled.editions, binning)
         stored = Stored(read.spooled.baskets, census.label_editions(site, editions, catalog.keys.cast(pa.string())))
         places, matched = Places(site, stored, catalog, top), site.spool()
         for shard, has_more in shards(site, sort_rows(rules, order)):
-            matcher = Matcher(site, shard, ALWAYS if is_prediction else IF_ABSENT)
-            places.sweep(matcher, lambda found, matcher=matcher: _store(matched, matcher, found), has_more)
+            matcher = Matcher(site, shard, len(catalog), ALWAYS if is_prediction else IF_ABSENT)
+            places.sweep(matcher, functools.partial(_store, matched, matcher), has_more)
             del matcher
         sizes = [len(lengths) for _, lengths, *_ in stored.baskets]
         size = read.baskets if is_prediction else sum(len(figures) for *_, figures in matched)

@@ -5,7 +5,7 @@ a fixed point, found in a few sweeps: keep the rules that are some row's first m
 so far and the rules that are right about it.
 """
 
-import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from streamfim.items.cleaning import CLASS_MARK
 from streamfim.jit.types import I64, Bools
 from streamfim.mining.sweep import Stored
 from streamfim.results.ordering import Order, sort_rows
-from streamfim.results.rows import Rows
+from streamfim.results.rows import Rows, piece_labels
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 
@@ -48,28 +48,29 @@ def build(site: Site, rules: RuleListing, stored: Stored, class_counts: dict[str
             kept = _settle(site, places, shard)
             if not kept.size:
                 continue
-            matcher = Matcher(site, kept, ALWAYS)
-            covered = np.zeros((kept.size, len(names)), np.int64)
-            covered[:, labelled] = _coverage(places, matcher, catalog.classes, has_more)
-            lefts = left - covered.cumsum(axis=0)
-            wrongs = errors + (covered.sum(axis=1) - covered[np.arange(kept.size), labelled[matcher.items]]).cumsum()
-            totals = wrongs + lefts.sum(axis=1) - lefts.max(axis=1)
-            if totals[cut := int(totals.argmin())] < best.errors:
-                default = lefts[cut].argmax() if lefts[cut].any() else np.argmax(list(class_counts.values()))
-                best = Classifier(chosen, size + cut + 1, names[default], int(totals[cut]))
+            matcher = Matcher(site, kept, places.items, ALWAYS)
+            for first, covered in _coverage(places, matcher, catalog.classes, has_more):
+                lefts = np.tile(left, (len(covered), 1))
+                lefts[:, labelled] -= covered.cumsum(axis=0)
+                right = covered[np.arange(len(covered)), matcher.items[first : first + len(covered)]]
+                wrongs = errors + (covered.sum(axis=1) - right).cumsum()
+                totals = wrongs + lefts.sum(axis=1) - lefts.max(axis=1)
+                if totals[cut := int(totals.argmin())] < best.errors:
+                    default = lefts[cut].argmax() if lefts[cut].any() else np.argmax(list(class_counts.values()))
+                    best = Classifier(chosen, size + cut + 1, names[default], int(totals[cut]))
+                size, errors, left = size + len(covered), int(wrongs[-1]), lefts[-1]
             kept.store(chosen)
-            size, errors, left = size + kept.size, int(wrongs[-1]), lefts[-1]
         record.survivors = best.size
     return Classifier(_first(site, chosen, best.size), best.size, best.default_class.lstrip(CLASS_MARK), best.errors)
 
 
 def _settle(site: Site, places: Places, rules: Rows) -> Rows:
-    matcher = Matcher(site, rules, IF_PRESENT)
+    matcher = Matcher(site, rules, places.items, IF_PRESENT)
     candidates = rules.select(_right_first(places, matcher))
     del matcher
     if not candidates.size:
         return candidates
-    matcher, is_kept = Matcher(site, candidates, ALWAYS), np.ones(candidates.size, np.bool_)
+    matcher, is_kept = Matcher(site, candidates, places.items, ALWAYS), np.ones(candidates.size, np.bool_)
     while not np.array_equal(is_kept, is_kept := _right_first(places, matcher)):
         matcher.conditions[:] = np.where(is_kept, ALWAYS, IF_PRESENT)
     return candidates.select(is_kept)
@@ -87,17 +88,22 @@ def _right_first(places: Places, matcher: Matcher) -> Bools:
     return is_right
 
 
-def _coverage(places: Places, matcher: Matcher, classes: int, keep: bool) -> I64:
-    """For each rule, the rows of each class that it is the first to match."""
-    covered, lock = np.zeros((matcher.rules.size, classes), np.int64), threading.Lock()
+def _coverage(places: Places, matcher: Matcher, classes: int, keep: bool) -> Iterator[tuple[int, I64]]:
+    """For each rule, the rows of each class that it is the first to match: in blocks, each with its first rule."""
+    cells = places.site.spool()
 
     def note(found: Matches) -> None:
         offers, labels = _first_items(found)
-        with lock:
-            np.add.at(covered, (offers[labels < classes], labels[labels < classes]), 1)
+        cells.append(*np.unique((offers * classes + labels)[labels < classes], return_counts=True))
 
     places.sweep(matcher, note, keep)
-    return covered
+    step = max(1, piece_labels(places.site) // classes)
+    for first in range(0, matcher.rules.size, step):
+        covered = np.zeros(min(step, matcher.rules.size - first) * classes, np.int64)
+        for numbers, rows in cells:
+            within = slice(*numbers.searchsorted([first * classes, (first + step) * classes]))
+            covered[numbers[within] - first * classes] += rows[within]
+        yield first, covered.reshape(-1, classes)
 
 
 def _first_items(found: Matches) -> tuple[I64, np.ndarray]:

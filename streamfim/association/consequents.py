@@ -12,7 +12,7 @@ import numpy as np
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.jit.intrinsics import lowest_bit, popcount
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U8
+from streamfim.jit.types import I64, U8, signed, unsigned
 from streamfim.results.rows import Rows
 from streamfim.scratch.spool import Block
 
@@ -93,8 +93,8 @@ def _first_masks(itemsets: Sets, sides: U8, masks: I64, extensions: I64) -> None
         items = members(itemsets, row)
         forced = free = 0
         for position in range(len(items)):
-            forced |= np.int64(sides[items[position]] == CONSEQUENT) << position
-            free |= np.int64(sides[items[position]] == FREE) << position
+            forced |= signed(sides[items[position]] == CONSEQUENT) << position
+            free |= signed(sides[items[position]] == FREE) << position
         masks[row], extensions[row] = forced, free
 
 
@@ -111,10 +111,10 @@ def _split(itemsets: Sets, rows: I64, masks: I64, extensions: I64, extend: bool,
         while remaining:
             position = lowest_bit(remaining)
             remaining &= remaining - 1
-            key = moved + words[items[np.uint64(position)]] * extend
-            place = np.uint64(count)
-            splits.stems[place], splits.masks[place] = stem, mask | np.int64(extend) << position
-            splits.keys[np.uint64(2 * count)], splits.keys[np.uint64(2 * count + 1)] = whole - key, key
+            key = moved + words[items[unsigned(position)]] * extend
+            place = unsigned(count)
+            splits.stems[place], splits.masks[place] = stem, mask | signed(extend) << position
+            splits.keys[unsigned(2 * count)], splits.keys[unsigned(2 * count + 1)] = whole - key, key
             count += splits.masks[place] != (1 << len(items)) - 1
     return count
 
@@ -137,6 +137,6 @@ def _separate(itemsets: Sets, rows: I64, masks: I64, sides: Sets) -> None:
         sides.offsets[2 * rule + 1] = right
         for position in range(len(items)):
             is_moved = mask >> position & 1
-            sides.items[np.uint64(right if is_moved else left)] = items[position]
+            sides.items[unsigned(right if is_moved else left)] = items[position]
             left, right = left + 1 - is_moved, right + is_moved
         start = sides.offsets[2 * rule + 2] = right

@@ -74,21 +74,25 @@ def extra_measures(job: Job) -> tuple[str, ...]:
     return tuple(name for name in MEASURES if name in wanted or "all" in wanted)
 
 
+def needs_comparing(job: Job) -> bool:
+    return job.non_redundant or "improvement" in extra_measures(job)
+
+
 def rule_listing(site: Site, job: Job, catalog: Catalog, generated: Generated, about: dict[str, Any]) -> RuleListing:
     extra, parts = extra_measures(job), stored_parts(site, generated.rules)
     about = about | {"content": "rules", "tests": generated.tests}
-    return RuleListing(site, catalog, parts, generated.size, about, extra, "improvement" in extra or job.non_redundant)
+    return RuleListing(site, catalog, parts, generated.size, about, extra, needs_comparing(job))
 
 
 def generate(site: Site, job: Job, material: Material) -> Generated:
-    baskets, needs_comparing = (material.catalog.baskets, job.non_redundant or "improvement" in extra_measures(job))
+    baskets = material.catalog.baskets
     with site.recording("rules") as record, site.buffers(BYTES_PER_LABEL * piece_labels(site)):
         counts = SubsetCounts(site, material.subsets, material.subset_count, len(material.catalog))
         grower = _Grower(site, job, material, counts)
         rules = grower.grow()
         if job.non_redundant:
             rules = redundancy.compared(site, rules, counts, baskets, drop=True, nearest=True)
-        if needs_comparing:
+        if needs_comparing(job):
             rules = redundancy.compared(site, rules, counts, baskets, drop=job.non_redundant, nearest=False)
         size = sum(len(figures) for *_, figures in rules) if job.non_redundant else grower.size
         record.candidates, record.survivors = grower.candidates, size

@@ -14,7 +14,7 @@ from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import MIXER, part, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix
+from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix, unsigned
 from streamfim.memory.ledger import RULES
 from streamfim.mining.problem import Prefix, Problem
 from streamfim.mining.sweep import Recoder, Stored
@@ -25,9 +25,9 @@ from streamfim.scratch.spool import Spool
 IF_ABSENT, IF_PRESENT, ALWAYS = 1, 2, 3
 """When a rule may offer its item, by whether the basket has it."""
 
-_BYTES_PER_LABEL = 128
+_BYTES_PER_LABEL = 136
 _BASKETS_PER_CALL = 2048
-_NO_OFFER = 1 << 62
+_NO_OFFER = _OTHERS = 1 << 62
 
 
 class _Trie(NamedTuple):
@@ -36,26 +36,32 @@ class _Trie(NamedTuple):
     edges: I64Matrix
     """A hash table from `parent << 32 | label`, plus one, to the child."""
     nodes: I64Matrix
-    """For each node, its first offer, and the first offer of any node under it."""
+    """For each node, its first offer, the first offer of any node under it, and the bits of all their items."""
     next_offer: I64
     items: U32
     conditions: U8
+    bits: I64
+    """A bit for each of the most offered items. The others have none, and their offers set `_OTHERS`."""
 
 
 class Matcher:
-    def __init__(self, site: Site, rules: Rows, condition: int) -> None:
+    def __init__(self, site: Site, rules: Rows, items: int, condition: int) -> None:
         self.rules = rules
         antecedents, consequents = rules.side(0), rules.side(1)
         self.rule_of = np.repeat(np.arange(rules.size), consequents.lengths)
         self.conditions = np.full(len(self.rule_of), condition, np.uint8)
         self._site = site
         site.ledger.charge(RULES, 24 * len(rules.sets.items) + 2 * rules.figures.nbytes, self)
+        offered = np.bincount(consequents.items, minlength=items)
+        bits, most_offered = np.zeros(items, np.int64), np.argsort(-offered)[: 62 if condition == IF_ABSENT else 0]
+        bits[most_offered] = 1 << np.arange(len(most_offered))
         self._trie = _Trie(
             site.ledger.zeros(RULES, (1 << (3 * len(antecedents.items) // 2).bit_length(), 2), np.int64),
-            site.ledger.zeros(RULES, (len(antecedents.items) + 1, 2), np.int64),
+            site.ledger.zeros(RULES, (len(antecedents.items) + 1, 3), np.int64),
             np.empty(len(self.rule_of), np.int64),
             consequents.items,
             self.conditions,
+            bits,
         )
         _build(self._trie, antecedents, self.rule_of)
 
@@ -63,11 +69,11 @@ class Matcher:
     def items(self) -> U32:
         return self._trie.items
 
-    def match(self, baskets: Sets, taken: U32Matrix, items: int) -> tuple[I64, I64, I64]:
+    def match(self, baskets: Sets, taken: U32Matrix) -> tuple[I64, I64, I64]:
         """Fills the open places in `taken` with items. Returns the basket, place and offer of each."""
         offers = np.full(taken.shape, _NO_OFFER)
         stack = np.empty((int(baskets.lengths.max(initial=0)) + 2, 2), np.int64)
-        is_held = np.zeros(items, np.bool_)
+        is_held = np.zeros(len(self._trie.bits), np.bool_)
         for start in range(0, baskets.size, _BASKETS_PER_CALL):
             self._site.check()
             rows = slice(start, start + _BASKETS_PER_CALL)
@@ -80,14 +86,14 @@ class Places:
     """The baskets, with the items that each has been given so far."""
 
     def __init__(self, site: Site, stored: Stored, catalog: Catalog, top: int) -> None:
-        self._site, self._stored, self._top, self._items = site, stored, top, len(catalog)
+        self.site, self._stored, self._top, self.items = site, stored, top, len(catalog)
         labels = np.arange(len(catalog), dtype=np.uint32)
         self._recoder = Recoder(stored, Problem(labels, catalog.counts, len(labels), Prefix(0)), shortest=0)
         self._taken: Spool | None = None
 
     def sweep(self, matcher: Matcher, use: Callable[["Matches"], None], keep: bool) -> None:
         """With `keep`, the places that are filled stay so for later sweeps."""
-        site, earlier, now = self._site, self._taken, self._site.spool()
+        site, earlier, now = self.site, self._taken, self.site.spool()
         step = max(1, piece_labels(site) // (16 * self._top))
         entries = {} if earlier is None else {(int(row[0]), int(row[1])): row for row in earlier.directory}
 
@@ -98,7 +104,7 @@ class Places:
                 piece = baskets.slice(start, start + step)
                 fresh = np.full((piece.size, self._top), NONE, np.uint32)
                 taken = fresh if earlier is None else earlier.read(entries[block, start])[0]
-                use(Matches(block, start, piece, *matcher.match(piece, taken, self._items)))
+                use(Matches(block, start, piece, *matcher.match(piece, taken)))
                 if keep:
                     now.put((block, start), taken)
             site.profile.advance(int(entry[3]))
@@ -134,7 +140,7 @@ def _edge(edges: I64Matrix, node: int, label: int) -> I64:
     key = (node << 32 | label) + 1
     slot = shift_right(key * MIXER, 32)
     while True:
-        edge = edges[np.uint64(slot & len(edges) - 1)]
+        edge = edges[unsigned(slot & len(edges) - 1)]
         if edge[0] == key or edge[0] == 0:
             return edge
         slot += 1
@@ -154,6 +160,7 @@ def _build(trie: _Trie, antecedents: Sets, rule_of: I64) -> None:
                 nodes += 1
             node = edge[1]
             trie.nodes[node, 1] = offer
+            trie.nodes[node, 2] |= trie.bits[trie.items[offer]] or _OTHERS
         trie.next_offer[offer], trie.nodes[node, 0] = trie.nodes[node, 0], offer
 
 
@@ -172,6 +179,18 @@ def _admit(taken: U32, offers: I64, first_open: int, item: int, offer: int) -> N
     taken[place], offers[place] = item, offer
 
 
+@helper
+def _has_better(trie: _Trie, node: int, held: int, taken: U32, offers: I64, first_open: int) -> bool:
+    """Whether an offer under the node might beat the last place, with an item that is not settled already."""
+    best = trie.nodes[node, 1]
+    if best >= offers[-1]:
+        return False
+    for place in range(len(taken)):
+        if place < first_open or offers[place] < best:
+            held |= trie.bits[taken[place]]
+    return trie.nodes[node, 2] & ~held != 0
+
+
 @kernel
 def _match(trie: _Trie, baskets: Sets, taken: U32Matrix, offers: I64Matrix, is_held: Bools, stack: I64Matrix) -> None:
     """Walks each basket's subsets that are in the trie, skipping branches with nothing better to offer."""
@@ -183,17 +202,19 @@ def _match(trie: _Trie, baskets: Sets, taken: U32Matrix, offers: I64Matrix, is_h
         if first_open == taken.shape[1]:
             continue
         sort_labels(items)
+        held = 0
         for item in items:
             is_held[item] = True
+            held |= trie.bits[item]
         depth = node = position = 0
         while position < len(items) or depth:
             if position == len(items):
                 depth -= 1
                 node, position = stack[depth, 0], stack[depth, 1]
                 continue
-            child = _edge(trie.edges, node, items[np.uint64(position)])[1]
+            child = _edge(trie.edges, node, items[unsigned(position)])[1]
             position += 1
-            if child and trie.nodes[child, 1] < offers[row, -1]:
+            if child and _has_better(trie, child, held, taken[row], offers[row], first_open):
                 offer = trie.nodes[child, 0]
                 while offer < offers[row, -1]:
                     if trie.conditions[offer] & (IF_PRESENT if is_held[trie.items[offer]] else IF_ABSENT):

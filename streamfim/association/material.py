@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from streamfim.association.consequents import ANTECEDENT, CONSEQUENT
-from streamfim.association.generation import MOST_INTERMEDIATE, Material
+from streamfim.association.consequents import ANTECEDENT, CONSEQUENT, FREE
+from streamfim.association.generation import MOST_INTERMEDIATE, Material, needs_comparing
 from streamfim.config.job import Job, flag_of
 from streamfim.errors import InputError
 from streamfim.items import census
@@ -51,7 +51,7 @@ def from_baskets(miner: Miner) -> tuple[Material, int]:
         goal = Goal(threshold, max_length=miner.goal.max_length)
         wanted = Wanted(goal, max(job.max_results, MOST_INTERMEDIATE), for_rules=True)
         mined = miner.search(catalog, stored, labels, wanted, catalog.classes)
-        found.append((expanded(site, mined.found.families, goal), sorted(set(labels or ()))))
+        found.append((expanded(site, mined.found.families, goal), _units(job, labels or [], sides)))
         size += int(mined.size)
     itemsets = _chained([parts for parts, _ in found])
     subsets = itemsets
@@ -90,6 +90,15 @@ def from_result(job: Job, result: Listing, origin: str) -> tuple[Material, int]:
     return Material(catalog, _selected(result.parts, is_wanted), result.parts, result.size, sides), min_count
 
 
+def _units(job: Job, required: list[int], sides: U8) -> list[list[int]]:
+    """The required labels in groups that a rule's side holds all or none of."""
+    groups: dict[int, list[int]] = {}
+    for label in sorted(set(required)):
+        is_bound = sides[label] != FREE and not needs_comparing(job)
+        groups.setdefault(-int(sides[label]) if is_bound else label, []).append(label)
+    return list(groups.values())
+
+
 def _check_complete(about: dict[str, Any], origin: str) -> None:
     for is_cut, how in (
         (about["kind"] != "all", f"--kind {about['kind']}"),
@@ -111,9 +120,8 @@ def _constraints(job: Job, catalog: Catalog) -> tuple[list[int] | None, U8]:
     include, antecedent = (labels_of(catalog, names[option]) for option in ("include", "antecedent"))
     consequent = labels_of(catalog, names["consequent"], classes_first=True)
     if job.class_column and any(label >= catalog.classes for label in consequent or ()):
-        raise InputError(
-            f"With --class-column, --consequent must be one of: {', '.join(catalog.names[: catalog.classes].to_pylist())}."
-        )
+        classes = ", ".join(catalog.names[: catalog.classes].to_pylist())
+        raise InputError(f"With --class-column, --consequent must be one of: {classes}.")
     sides = np.zeros(len(catalog), np.uint8)
     sides[antecedent or []], sides[consequent or []] = ANTECEDENT, CONSEQUENT
     if include is None or antecedent is None or consequent is None:
@@ -138,7 +146,7 @@ def class_counts(miner: Miner) -> dict[str, int]:
 
 
 def _count_without_required(
-    miner: Miner, catalog: Catalog, stored: Stored, found: list[tuple[Parts, list[int]]]
+    miner: Miner, catalog: Catalog, stored: Stored, found: list[tuple[Parts, list[list[int]]]]
 ) -> Spool:
     team, site, counted = miner.team, miner.team.site, miner.team.site.spool()
     everything = Problem(
@@ -150,7 +158,7 @@ def _count_without_required(
             for size in range(1, len(required) + 1):
                 for omitted in itertools.combinations(required, size):
                     for piece in all_rows(parts):
-                        sets = piece.sets.keeping(~np.isin(piece.sets.items, omitted))
+                        sets = piece.sets.keeping(~np.isin(piece.sets.items, np.concatenate(omitted)))
                         yield sets.select(sets.lengths > 0)
 
     for batch in _batched(reduced(), most_candidates(site, 4) * 3):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import F64, I64, Bools, I64Matrix
+from streamfim.jit.types import F64, I64, Bools, I64Matrix, signed
 
 USUAL = (
     "count",
@@ -126,7 +126,7 @@ def at_least(threshold: Fraction, ratio: Callable[..., tuple[Any, Any]], baskets
         return reaches(*counts)
     numerator, denominator = ratio(*(values.astype(float) for values in counts))
     margin = numerator / denominator - float(threshold)
-    reached, is_close = margin >= 0, np.abs(margin) <= 1e-9 * max(1, abs(threshold))
+    reached, is_close = margin >= 0, np.abs(margin) <= 1e-9 * max(1.0, abs(float(threshold)))
     reached[is_close] = reaches(*(values[is_close].astype(object) for values in counts))
     return reached
 
@@ -154,7 +154,7 @@ def _tail(both: int, left: int, right: int, baskets: int) -> float:
 def _fisher(figures: I64Matrix, baskets: int, values: F64) -> None:
     """Fisher's exact test, one-sided: that the two sides occur together more often than by chance."""
     for rule in range(len(values)):
-        both, left, right = figures[rule, 0], figures[rule, 1], figures[rule, 2]
+        both, left, right = signed(figures[rule, 0]), signed(figures[rule, 1]), signed(figures[rule, 2])
         if float(both) * baskets > float(left) * right:
             values[rule] = min(1.0, _tail(both, left, right, baskets))
         else:

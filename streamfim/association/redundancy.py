@@ -11,9 +11,12 @@ from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.intrinsics import lowest_bit, part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64
+from streamfim.memory.ledger import RULES
 from streamfim.results.rows import Rows, piece_labels, stored_parts
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Key, Spool
+
+_BYTES_PER_SUBSET = 128
 
 
 def compared(site: Site, rules: Spool, counts: SubsetCounts, baskets: int, drop: bool, nearest: bool) -> Spool:
@@ -30,9 +33,11 @@ def compared(site: Site, rules: Spool, counts: SubsetCounts, baskets: int, drop:
             offsets = offsets_of(np.where(lengths > 1, lengths, 0) if nearest else (1 << lengths) - 2)
             for start, stop in ranges_within(offsets, piece_labels(site) // 2):
                 piece, within = rows.slice(start, stop), offsets[start : stop + 1] - offsets[start]
-                keys = np.empty(2 * within[-1], np.int64)
-                _smaller_antecedents(piece.sets, counts.words, within, nearest, keys)
-                yield (piece, within), keys
+                # One rule with a long antecedent can have more subsets than a piece should.
+                with site.ledger.reserve(RULES, _BYTES_PER_SUBSET * max(0, int(within[-1]) - piece_labels(site) // 2)):
+                    keys = np.empty(2 * within[-1], np.int64)
+                    _smaller_antecedents(piece.sets, counts.words, within, nearest, keys)
+                    yield (piece, within), keys
 
     def use(context: tuple[Rows, I64], found: I64, key: Key) -> None:
         (rows, offsets), alone, together = context, found[::2], found[1::2]

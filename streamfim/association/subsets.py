@@ -14,7 +14,7 @@ from streamfim.errors import InputError
 from streamfim.items.sets import Sets, offsets_of
 from streamfim.jit.intrinsics import part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, I64Matrix
+from streamfim.jit.types import I64, NONE, I64Matrix, unsigned
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import RULES
 from streamfim.results.rows import Parts, Rows, for_each_piece
@@ -142,9 +142,9 @@ def _slot(table: I64Matrix, key: int, next_key: int) -> I64:
     """A key and its count, which is 0 in an empty slot."""
     prefetch(table, 2 * _home(table, next_key))
     slot = _home(table, key)
-    while table[np.uint64(slot), 1] != 0 and table[np.uint64(slot), 0] != key:
+    while table[unsigned(slot), 1] != 0 and table[unsigned(slot), 0] != key:
         slot = slot + 1 if slot + 1 < len(table) else 0
-    return part(table[np.uint64(slot)], 0, 2)
+    return part(table[unsigned(slot)], 0, 2)
 
 
 @kernel
@@ -161,4 +161,4 @@ def _insert(table: I64Matrix, pairs: I64Matrix) -> bool:
 @kernel
 def _find(table: I64Matrix, keys: I64, counts: I64) -> None:
     for index in range(len(keys)):
-        counts[index] = _slot(table, keys[index], keys[np.uint64(min(index + _PREFETCH_KEYS, len(keys) - 1))])[1]
+        counts[index] = _slot(table, keys[index], keys[unsigned(min(index + _PREFETCH_KEYS, len(keys) - 1))])[1]

@@ -96,4 +96,5 @@ def _figures(now: "Progress", seconds: float) -> str:
     if not now.total or not now.done:
         return f"{amount(now.done)}, {amount(now.done / seconds)}/s"
     minutes, rest = divmod(round(seconds * max(0, now.total - now.done) / now.done), 60)
-    return f"{min(1, now.done / now.total):.0%} of {amount(now.total)}, {amount(now.done / seconds)}/s, {minutes}:{rest:02} left"
+    share = f"{min(1, now.done / now.total):.0%} of {amount(now.total)}"
+    return f"{share}, {amount(now.done / seconds)}/s, {minutes}:{rest:02} left"

@@ -172,7 +172,7 @@ class Job:
         """The job in its YAML form, with every option that has a value."""
         document: dict[str, Any] = {"command": self.command}
         for name, option in options_of(self.command).items():
-            value = self.support if name == "min_support" else getattr(self, name)
+            value: Any = self.support if name == "min_support" else getattr(self, name)
             if value is not None and value != ():
                 plain = list(map(option.value.plain, value)) if option.repeats else option.value.plain(value)
                 document.setdefault(option.section, {})[option.key or name] = plain
@@ -229,7 +229,7 @@ def parse(command: str, name: str, value: Any, spelling: str | None = None) -> A
         raise InputError(f"{spelling} is for {' and '.join(option.commands)}, not for {command}.")
     is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
     if is_list and not option.repeats:
-        raise InputError(f"{spelling} takes one value.")
+        raise InputError(f"{spelling} takes one {option.value.name}, not a {type(value).__name__}.")
     try:
         parsed = [option.value.convert(each, None, None) for each in (value if is_list else [value])]
     except click.BadParameter as error:

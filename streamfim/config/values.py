@@ -81,7 +81,7 @@ class Support(Number):
 
 
 class Count(Value):
-    name = "n"
+    name = "number"
     schema: ClassVar[dict[str, Any]] = {"type": ["integer", "string"], "minimum": 0}
 
     def __init__(self, least: int = 1) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ class Bins:
     @property
     def names(self) -> list[str]:
         edges = ["-inf", *(np.format_float_positional(edge, trim="-") for edge in self.edges), "inf"]
-        return [f"{self.column}=[{low}, {high})" for low, high in zip(edges, edges[1:], strict=False)]
+        return [f"{self.column}=[{low}, {high})" for low, high in pairwise(edges)]
 
 
 @dataclass

@@ -92,7 +92,7 @@ def frequent(site: Site, totals: Spool, min_count: int, kind: pa.DataType) -> tu
     for spans, all_counts in map(counted_names, totals):
         kept = np.flatnonzero(all_counts >= min_count).astype(np.uint32)
         items, text_bytes = items + len(kept), text_bytes + int(spans.lengths[kept].sum())
-        if item_table_bytes(site, items, text_bytes) <= _ITEM_TABLE_SHARE * site.budget.capacity:
+        if _fits(site, _table_bytes(items, text_bytes)):
             names.append(spans.to_arrow(kind, kept))
             counts.append(all_counts[kept])
     check_item_table(site, items, text_bytes)
@@ -100,19 +100,25 @@ def frequent(site: Site, totals: Spool, min_count: int, kind: pa.DataType) -> tu
 
 
 def hold_item_table(site: Site, keys: pa.Array, owner: object) -> None:
+    """Each thread needs room for every item, so very many items lower the number of threads."""
     check_item_table(site, len(keys), keys.nbytes)
-    site.set_aside(item_table_bytes(site, len(keys), keys.nbytes))
+    counts = range(site.budget.threads, 0, -1)
+    threads = next(count for count in counts if _fits(site, _table_bytes(len(keys), keys.nbytes, count)))
+    site.set_aside(_table_bytes(len(keys), keys.nbytes, threads), threads)
     site.ledger.charge(ITEM_TABLE, keys.nbytes + BYTES_PER_ITEM * len(keys), owner)
 
 
-def item_table_bytes(site: Site, items: int, text_bytes: int) -> int:
-    return 2 * text_bytes + items * (BYTES_PER_ITEM + BYTES_PER_ITEM_AND_THREAD * site.threads)
-
-
 def check_item_table(site: Site, items: int, text_bytes: int) -> None:
-    needed = item_table_bytes(site, items, text_bytes)
-    if needed > _ITEM_TABLE_SHARE * site.budget.capacity:
-        raise site.budget.shortage(f"{items:,} frequent items", needed, _ITEM_TABLE_SHARE, "raise the support")
+    if not _fits(site, needed := _table_bytes(items, text_bytes)):
+        raise site.budget.shortage(f"{items:,} frequent items", needed * 9 // 8, _ITEM_TABLE_SHARE, "raise the support")
+
+
+def _table_bytes(items: int, text_bytes: int, threads: int = 1) -> int:
+    return 2 * text_bytes + items * (BYTES_PER_ITEM + BYTES_PER_ITEM_AND_THREAD * threads)
+
+
+def _fits(site: Site, table_bytes: int) -> bool:
+    return table_bytes <= _ITEM_TABLE_SHARE * site.budget.capacity
 
 
 def known_names(site: Site, totals: Spool, kind: pa.DataType, wanted: Sequence[str]) -> dict[str, int]:

@@ -39,6 +39,7 @@ class Renaming:
         self._origin = origin
         self._old, self._new = Names(ledger), Names(ledger)
         self._targets = np.empty(0, np.uint32)
+        self.is_used = False
 
     def __len__(self) -> int:
         return len(self._old)
@@ -59,6 +60,7 @@ class Renaming:
         if not len(self):
             return names
         numbers = self._old.find(Spans.of_arrow(names))
+        self.is_used |= bool((numbers != NONE).any())
         renamed = self._new.spans.to_arrow(pa.string(), self._targets.take(numbers * (numbers != NONE)))
         return pc.if_else(arrow_of(numbers != NONE), renamed, names)
 

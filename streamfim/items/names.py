@@ -7,7 +7,7 @@ import numpy as np
 from streamfim.items.spans import Spans, copy_name, name_key, same_bytes
 from streamfim.jit.intrinsics import MIXER, folded_product, lowest_bit, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32
+from streamfim.jit.types import I64, NONE, U8, U32, signed, unsigned
 from streamfim.memory.ledger import ITEM_TABLE, Ledger
 
 BYTES_PER_NAME = 72
@@ -102,9 +102,9 @@ def _probe(table: _Table, slot: int, key: int, data: U8, start: int, end: int) -
         held_key, held = part(table.slots, slot, 2)[0], part(table.slots, slot, 2)[1]
         if held == 0:
             return slot
-        if (held >> 32 == end - start) & ((held_key ^ key) >> (32 if end - start > 8 else 0) == 0):
-            if end - start <= 8 or same_bytes(data, start, end, table.text, held_key & NONE):
-                return slot
+        is_alike = (held >> 32 == end - start) & ((held_key ^ key) >> (32 if end - start > 8 else 0) == 0)
+        if is_alike and (end - start <= 8 or same_bytes(data, start, end, table.text, held_key & NONE)):
+            return slot
         slot = (slot + 2) & (len(table.slots) - 1)
 
 
@@ -120,24 +120,24 @@ def _look_up(table: _Table, names: Spans, first: int, add: bool, numbers: U32) -
         found = part(numbers, batch, min(_BATCH, len(numbers) - batch))
         starts, ends = part(names.starts, batch, len(found)), part(names.ends, batch, len(found))
         for index in range(len(found)):
-            keys[index] = key = name_key(names.data, np.int64(starts[index]), np.int64(ends[index]))
+            keys[index] = key = name_key(names.data, signed(starts[index]), signed(ends[index]))
             found[index] = home = _home(key, shift)
             prefetch(slots, home)
         remaining = 0
         for index in range(len(found)):
-            entry, length = part(slots, found[index], 2), np.int64(ends[index]) - np.int64(starts[index])
+            entry, length = part(slots, found[index], 2), signed(ends[index]) - signed(starts[index])
             is_hit = (entry[0] == keys[index]) & (entry[1] >> 32 == length) & (length <= 8) & (entry[1] != 0)
-            found[index] = entry[1] - 1 if is_hit else np.int64(found[index])
+            found[index] = entry[1] - 1 if is_hit else signed(found[index])
             prefetch(table.text, entry[0] & NONE if length > 8 else 0)
-            others[np.uint64(remaining)] = index
+            others[unsigned(remaining)] = index
             remaining += not is_hit
         for other in part(others, 0, remaining):
-            index = np.uint64(other)
-            start, end, key = np.int64(starts[index]), np.int64(ends[index]), keys[index]
-            entry = part(slots, _probe(table, np.int64(found[index]), key, names.data, start, end), 2)
+            index = unsigned(other)
+            start, end, key = signed(starts[index]), signed(ends[index]), keys[index]
+            entry = part(slots, _probe(table, signed(found[index]), key, names.data, start, end), 2)
             if entry[1] == 0 and add:
                 number = table.keys[_BATCH]
-                position = np.int64(table.offsets[number])
+                position = signed(table.offsets[number])
                 if number + 1 == len(table.offsets) or position + end - start + 8 > len(table.text):
                     return batch + other
                 table.offsets[number + 1] = copy_name(names, batch + other, table.text, position)

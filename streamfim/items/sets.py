@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
-from streamfim.jit.types import I64, U32, Bools
+from streamfim.jit.types import I64, U32, Bools, unsigned
 
 
 class Sets(NamedTuple):
@@ -59,8 +59,8 @@ class Sets(NamedTuple):
 
 @helper
 def members(sets: Sets, row: int) -> U32:
-    start = sets.offsets[np.uint64(row)]
-    return part(sets.items, start, sets.offsets[np.uint64(row + 1)] - start)
+    start = sets.offsets[unsigned(row)]
+    return part(sets.items, start, sets.offsets[unsigned(row + 1)] - start)
 
 
 def offsets_of(lengths: NDArray[Any]) -> I64:

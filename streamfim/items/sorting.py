@@ -1,9 +1,7 @@
 """Sorting small arrays inside kernels."""
 
-import numpy as np
-
 from streamfim.jit.kernel import helper
-from streamfim.jit.types import I64, U32
+from streamfim.jit.types import I64, U32, unsigned
 
 _SHORT = 48
 
@@ -16,10 +14,10 @@ def sort_descending(values: I64 | U32) -> None:
     while gap:
         for index in range(gap, len(values)):
             value, place = values[index], index
-            while place >= gap and values[np.uint64(place - gap)] < value:
-                values[np.uint64(place)] = values[np.uint64(place - gap)]
+            while place >= gap and values[unsigned(place - gap)] < value:
+                values[unsigned(place)] = values[unsigned(place - gap)]
                 place -= gap
-            values[np.uint64(place)] = value
+            values[unsigned(place)] = value
         gap //= 3
 
 

@@ -12,7 +12,7 @@ from streamfim.items.arrow import arrow_of, is_null, view
 from streamfim.items.sets import offsets_of
 from streamfim.jit.intrinsics import MIXER, bytes_differing, folded_product, load_word, lowest_bit, store_word
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, U32
+from streamfim.jit.types import I64, U8, U32, signed, unsigned
 
 LONGEST_NAME = 65_535
 
@@ -125,7 +125,7 @@ def word_at(data: U8, position: int, end: int) -> int:
         return load_word(data, position) & ~((-1 << 4 * length) << 4 * length)
     word = 0
     for index in range(length):
-        word |= np.int64(data[position + index]) << 8 * index
+        word |= signed(data[position + index]) << 8 * index
     return word
 
 
@@ -160,7 +160,7 @@ def same_bytes(left: U8, start: int, end: int, right: U8, right_start: int) -> b
 
 @helper
 def bounds(names: Spans, index: int) -> tuple[int, int]:
-    return np.int64(names.starts[np.uint64(index)]), np.int64(names.ends[np.uint64(index)])
+    return signed(names.starts[unsigned(index)]), signed(names.ends[unsigned(index)])
 
 
 @helper
@@ -189,4 +189,4 @@ def _measure(names: Spans, indices: U32, offsets: U32) -> int:
 @kernel
 def _gather(names: Spans, indices: U32, offsets: U32, data: U8) -> None:
     for position in range(len(indices)):
-        copy_name(names, indices[position], data, np.int64(offsets[position]))
+        copy_name(names, indices[position], data, signed(offsets[position]))

@@ -15,7 +15,7 @@ from streamfim.items.names import Names
 from streamfim.items.sets import Sets, members, ranges_within
 from streamfim.items.spans import Spans, Tokens, check_lengths
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U32, I64Matrix
+from streamfim.jit.types import I64, U32, I64Matrix, unsigned
 from streamfim.memory.ledger import ITEM_TABLE
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
@@ -115,7 +115,7 @@ def _count_once(rows: Sets, tally: I64Matrix, first_basket: int, keep_empty: boo
             is_new = (tally[item, 1] != first_basket + row) & (item != _NO_ITEM)
             tally[item, 0] += is_new
             tally[item, 1] = first_basket + row
-            rows.items[np.uint64(size)] = item
+            rows.items[unsigned(size)] = item
             size += is_new
         if keep_empty or size > offsets[baskets]:
             baskets += 1

@@ -135,7 +135,7 @@ def folded_product(typing_context: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def copy_lanes(typing_context: Any, source: Any, start: Any, target: Any, position: Any, plus: Any) -> Any:
-    """Copies `LANES` values, each with `plus` added, so that a short run needs no loop. Both arrays need room."""
+    """Copies `LANES` values, each with `plus` added, so that a short run needs no loop. Both need room."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = builder.load(_address(context, builder, signature, arguments), typ=_LANES, align=1)
@@ -172,7 +172,7 @@ def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
 
 @intrinsic
 def values_below(typing_context: Any, values: Any, position: Any, bound: Any) -> Any:
-    """A bit for each of the `LANES` values from `values[position]` on, set where it is below `bound`. All are 31-bit."""
+    """A bit for each of `LANES` values from `values[position]` on, set where it is below `bound`. All are 31-bit."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _compare_lanes(builder, "<", _address(context, builder, signature, arguments), _LANES, arguments[2])

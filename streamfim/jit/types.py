@@ -1,6 +1,7 @@
 """Array annotations, from which each kernel's one signature is read. All are C-contiguous."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,11 @@ I64 = NDArray[np.int64]
 F64 = NDArray[np.float64]
 U32Matrix = Annotated[U32, 2]
 I64Matrix = Annotated[I64, 2]
+
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Widens an element, since numba makes a float of a signed and an unsigned 64-bit number."""
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+"""Spares an index the check for being negative."""
 
 NONE = 0xFFFF_FFFF
 """In an array of item numbers: no item."""

@@ -1,11 +1,9 @@
 """Nodes whose baskets are rows of a bit matrix. A child is a new mask over the same matrix."""
 
-import numpy as np
-
 from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import lowest_bit, part, popcount
 from streamfim.jit.kernel import helper, large_helper
-from streamfim.jit.types import I64
+from streamfim.jit.types import I64, unsigned
 from streamfim.mining import bits
 from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable, count_common, fill, intersect
 from streamfim.mining.nodes import (
@@ -42,11 +40,11 @@ def _shifts(words: I64, node: Node) -> I64:
 def _is_covered(words: I64, node: Node, slots: I64) -> bool:
     """Whether one of these columns has every row of the node, which is then not closed."""
     mask, first = part(words, node.mask, node.width), 0
-    while first + 1 < node.width and mask[np.uint64(first)] == 0:
+    while first + 1 < node.width and mask[unsigned(first)] == 0:
         first += 1
     for slot in slots:
         column, word = _column(words, node, slot), first
-        while word < node.width and mask[np.uint64(word)] & ~column[np.uint64(word)] == 0:
+        while word < node.width and mask[unsigned(word)] & ~column[unsigned(word)] == 0:
             word += 1
         if word == node.width:
             return True
@@ -69,7 +67,7 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
         return SKIPPED
     for position in range(child):
         support = count_common(mask, _column(words, node, slots[position]), shifts)
-        consider(space, node, position, labels[np.uint64(slots[position])], support, goal.min_count)
+        consider(space, node, position, labels[unsigned(slots[position])], support, goal.min_count)
     if has_children(node, goal):
         _lay_out_columns(space, node, slots, excluded, goal.min_count)
     if goal.kind == MAXIMAL:
@@ -86,15 +84,15 @@ def _lay_out_columns(space: Workspace, node: Node, parent_slots: I64, excluded: 
     is_worth_thinning = len(excluded) > _FEW_EXCLUDED and node.width <= 2 * node.tail
     columns = node.tail
     for slot in excluded:
-        slots[np.uint64(columns)] = slot
+        slots[unsigned(columns)] = slot
         columns += (
             not is_worth_thinning or count_common(mask, _column(words, node, slot), _shifts(words, node)) >= min_count
         )
     node.columns, node.top = columns, node.slots + columns + node.tail
     sort_descending(keys)
     for column in range(node.tail):
-        slots[column] = parent_slots[np.uint64(position_of(keys[column]))]
-        slots[np.uint64(columns + column)] = keys[column] >> POSITION_BITS
+        slots[column] = parent_slots[unsigned(position_of(keys[column]))]
+        slots[unsigned(columns + column)] = keys[column] >> POSITION_BITS
     plan_merge(node, space.state[0].work)
 
 
@@ -185,7 +183,7 @@ def _collect_rows(words: I64, node: Node, slots: I64, key_bits: int, table: RowT
             bits.transpose(square)
             weight = 1 << words[node.shifts + word] if node.shifts else 1
             while rows:
-                size = bits.merge_row(table, size, square[np.uint64(lowest_bit(rows))], weight, key_bits)
+                size = bits.merge_row(table, size, square[unsigned(lowest_bit(rows))], weight, key_bits)
                 rows &= rows - 1
     return size
 

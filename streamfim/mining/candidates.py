@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U32, U32Matrix
+from streamfim.jit.types import I64, U32, U32Matrix, signed
 
 Counted = tuple[U32Matrix, I64]
 Level = Iterable[Counted]
@@ -77,7 +77,7 @@ def _joined(pieces: list[Counted]) -> Counted:
 @helper
 def _compare(known: U32, wanted: U32, omitted: int, length: int) -> int:
     for position in range(length):
-        difference = np.int64(known[position]) - np.int64(wanted[position + (position >= omitted)])
+        difference = signed(known[position]) - signed(wanted[position + (position >= omitted)])
         if difference:
             return difference
     return 0

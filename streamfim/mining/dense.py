@@ -8,7 +8,7 @@ import numpy as np
 
 from streamfim.items.sets import Sets, members
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64
+from streamfim.jit.types import I64, signed
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining import bits
@@ -106,7 +106,7 @@ def _as_words(baskets: Sets, words: I64) -> None:
     for row in range(len(words)):
         word = 0
         for item in members(baskets, row):
-            word |= 1 << np.int64(item)
+            word |= 1 << signed(item)
         words[row] = word
 
 

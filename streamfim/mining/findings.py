@@ -9,7 +9,7 @@ import numpy as np
 from streamfim.errors import LimitError
 from streamfim.items.sets import Sets
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import F64, I64, U32
+from streamfim.jit.types import F64, I64, U32, signed
 from streamfim.mining.problem import ALL, CLOSED, Goal, Problem
 from streamfim.scratch.spool import Key, Spool
 
@@ -52,7 +52,7 @@ class Found:
 def best(counts: I64, itemsets: F64, top: int | None) -> tuple[I64, F64]:
     """A tally by count, from the greatest down to the one that the `top`-th itemset has."""
     values, places = np.unique(-counts, return_inverse=True)
-    totals = np.bincount(places, itemsets, len(values))
+    totals = np.bincount(places, itemsets, len(values)).astype(float)
     kept = len(values) if top is None else int(totals.cumsum().searchsorted(top)) + 1
     return -values[:kept], totals[:kept]
 
@@ -123,7 +123,7 @@ def family_sizes(families: Families, goal: Goal) -> F64:
 @kernel
 def _count_members(families: Families, goal: Goal, sizes: F64) -> None:
     for family in range(len(sizes)):
-        fixed, optional = np.int64(families.fixed[family]), np.int64(families.optional[family])
+        fixed, optional = signed(families.fixed[family]), signed(families.optional[family])
         total, ways = 0.0, 1.0
         # Counted from whichever end of the wanted lengths is nearer, so that no large term is passed through.
         least, most = max(0, goal.min_length - fixed), min(optional, goal.max_length - fixed)

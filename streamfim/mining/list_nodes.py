@@ -6,12 +6,10 @@ its first entry's position in the high half of a word, and its number of entries
 
 from typing import NamedTuple
 
-import numpy as np
-
 from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import part, prefetch
 from streamfim.jit.kernel import helper, large_helper
-from streamfim.jit.types import I64, NONE, U32
+from streamfim.jit.types import I64, NONE, U32, signed, unsigned
 from streamfim.mining.bit_nodes import NEVER, plan_merge
 from streamfim.mining.bits import WORD_BITS, fill
 from streamfim.mining.nodes import (
@@ -46,7 +44,7 @@ class Rows(NamedTuple):
 
 @helper
 def _entries_of(rows: Rows, span: int) -> U32:
-    prefetch(rows.entries, rows.spans[np.uint64(min(span + _PREFETCH_SPANS, len(rows.spans) - 1))] >> 32)
+    prefetch(rows.entries, rows.spans[unsigned(min(span + _PREFETCH_SPANS, len(rows.spans) - 1))] >> 32)
     return part(rows.entries, rows.spans[span] >> 32, rows.spans[span] & NONE)
 
 
@@ -84,16 +82,16 @@ def _count_columns(space: Workspace, rows: Rows) -> tuple[int, int]:
     for span in range(len(rows.spans)):
         if is_crowded:
             for entry in _entries_of(rows, span):
-                counts[np.uint64(entry >> 1)] += 1
+                counts[unsigned(entry >> 1)] += 1
                 row_count += entry & 1
         else:
             for entry in _entries_of(rows, span):
-                met[np.uint64(distinct)] = entry >> 1
-                distinct += counts[np.uint64(entry >> 1)] == 0
-                counts[np.uint64(entry >> 1)] += 1
+                met[unsigned(distinct)] = entry >> 1
+                distinct += counts[unsigned(entry >> 1)] == 0
+                counts[unsigned(entry >> 1)] += 1
                 row_count += entry & 1
     for slot in range(len(rows.labels) if is_crowded else 0):
-        met[np.uint64(distinct)] = slot
+        met[unsigned(distinct)] = slot
         distinct += counts[slot] != 0
     return distinct, row_count
 
@@ -106,12 +104,12 @@ def _choose_columns(space: Workspace, rows: Rows, node: Node, met: U32, goal: Go
     excluded = entries = 0
     is_covered = False
     for slot in met:
-        count = np.int64(counts[slot])
+        count = signed(counts[slot])
         counts[slot], new_columns[slot] = 0, NONE
         if count < goal.min_count or slot == rows.own:
             continue
         if slot < rows.leading:
-            consider(space, node, np.int64(slot), rows.labels[slot], count, goal.min_count)
+            consider(space, node, signed(slot), rows.labels[slot], count, goal.min_count)
             entries += count if count < node.support else 0
         elif goal.kind != ALL:
             is_covered |= count == node.support
@@ -152,7 +150,7 @@ def _number_columns(space: Workspace, rows: Rows, node: Node, excluded: int) -> 
     node.labels, node.slots = node.top, node.top + node.columns
     node.table = node.slots + node.columns + node.tail
     for column in range(node.columns):
-        slot = position_of(keys[column]) if column < node.tail else np.int64(met[column - node.tail])
+        slot = position_of(keys[column]) if column < node.tail else signed(met[column - node.tail])
         new_columns[slot] = column
         words[node.labels + column], words[node.slots + column] = rows.labels[slot], column
         if column < node.tail:
@@ -171,8 +169,8 @@ def _build_matrix(space: Workspace, rows: Rows, node: Node, width: int) -> None:
     for span in range(len(rows.spans) if width else 0):
         for entry in _entries_of(rows, span):
             row += entry & 1
-            column = min(np.int64(new_columns[np.uint64(entry >> 1)]), spare)
-            matrix[np.uint64(column * width + (row >> 6))] |= 1 << (row & 63)
+            column = min(signed(new_columns[unsigned(entry >> 1)]), spare)
+            matrix[unsigned(column * width + (row >> 6))] |= 1 << (row & 63)
     fill(part(space.words, node.mask, width), -1)
 
 
@@ -189,22 +187,22 @@ def _build_lists(space: Workspace, rows: Rows, node: Node, entry_count: int) -> 
     copied, size, starts_row = part(space.halves, 2 * end, entry_count + 1), 0, 0
     for span in range(len(rows.spans)):
         for entry in _entries_of(rows, span):
-            column = np.int64(new_columns[np.uint64(entry >> 1)])
+            column = signed(new_columns[unsigned(entry >> 1)])
             starts_row |= entry & 1
-            copied[np.uint64(size)] = column << 1 | starts_row
+            copied[unsigned(size)] = column << 1 | starts_row
             size += column != NONE
             starts_row &= column == NONE
     copied[size] = 1
     start = 0
     while start < size:
         stop = start + 1
-        while not copied[np.uint64(stop)] & 1:
+        while not copied[unsigned(stop)] & 1:
             stop += 1
         for entry in part(copied, start, stop - start):
-            column = np.int64(entry >> 1)
+            column = signed(entry >> 1)
             if column < tail:
-                words[np.uint64(cursors[np.uint64(column)])] = (2 * end + start) << 32 | stop - start
-                cursors[np.uint64(column)] += 1
+                words[unsigned(cursors[unsigned(column)])] = (2 * end + start) << 32 | stop - start
+                cursors[unsigned(column)] += 1
         start = stop
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
-from streamfim.jit.types import I64, U32
+from streamfim.jit.types import I64, U32, unsigned
 from streamfim.mining.findings import Families
 from streamfim.mining.problem import ALL, Goal
 
@@ -67,8 +67,8 @@ class Workspace(NamedTuple):
 @helper
 def consider(space: Workspace, node: Node, position: int, label: int, support: int, min_count: int) -> None:
     """Makes a column of the parent part of the node's tail or a perfect extension, or drops it."""
-    space.keys[np.uint64(node.tail)] = support << POSITION_BITS | _LAST_POSITION - position
-    space.perfect[np.uint64(node.perfect)] = label
+    space.keys[unsigned(node.tail)] = support << POSITION_BITS | _LAST_POSITION - position
+    space.perfect[unsigned(node.perfect)] = label
     node.tail += (support >= min_count) & (support < node.support)
     node.perfect += support == node.support
 
@@ -95,12 +95,12 @@ def report(space: Workspace, node: Node, goal: Goal) -> None:
     if length < goal.min_length or length - optional > goal.max_length:
         return
     state, found = space.state[0], space.found
-    family = np.uint64(state.families)
+    family = unsigned(state.families)
     found.counts[family], found.fixed[family], found.optional[family] = (node.support, length - optional, optional)
     labels = part(found.labels, state.labels, length)
     for index in range(node.fixed):
         labels[index] = space.path[index]
     for index in range(node.perfect):
-        labels[np.uint64(node.fixed + index)] = space.perfect[index]
+        labels[unsigned(node.fixed + index)] = space.perfect[index]
     state.families += 1
     state.labels += length

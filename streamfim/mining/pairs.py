@@ -8,7 +8,7 @@ import numpy as np
 from streamfim.items.sets import Sets, members
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U32
+from streamfim.jit.types import I64, U32, signed
 
 BATCH_PAIRS = 1 << 17
 
@@ -43,16 +43,16 @@ def _list_pairs(baskets: Sets, basket: int, position: int, pairs: I64) -> tuple[
             # One flat loop, since the ends of two short nested ones are mispredicted again and again.
             listed = part(pairs, count, len(items) * (len(items) - 1) >> 1)
             for pair in range(len(listed)):
-                one, other = np.int64(items[_LATER[pair]]), np.int64(items[_EARLIER[pair]])
+                one, other = signed(items[_LATER[pair]]), signed(items[_EARLIER[pair]])
                 listed[pair] = max(one, other) << 32 | min(one, other)
             count += len(listed)
         else:
             while position < len(items):
                 if count >= BATCH_PAIRS:
                     return count, basket, position
-                one, listed = np.int64(items[position]), part(pairs, count, position)
+                one, listed = signed(items[position]), part(pairs, count, position)
                 for earlier in range(position):
-                    listed[earlier] = max(one, np.int64(items[earlier])) << 32 | min(one, np.int64(items[earlier]))
+                    listed[earlier] = max(one, signed(items[earlier])) << 32 | min(one, signed(items[earlier]))
                 count, position = count + position, position + 1
         basket, position = basket + 1, 0
     return count, basket, position

@@ -12,7 +12,7 @@ import numpy as np
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32, Bools
+from streamfim.jit.types import I64, NONE, U8, U32, Bools, signed, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.pairs import Pairs
@@ -136,7 +136,7 @@ def _index_rows(baskets: Sets, is_owner: Bools, whole: bool, index: _Index) -> N
     """A span is the whole basket, or the items before the owner. This also turns the items into entries."""
     offsets, items = index.offsets, baskets.items
     for item in items:
-        offsets[np.uint64(item + 2)] += 1
+        offsets[unsigned(item + 2)] += 1
     for rank in range(len(is_owner)):
         offsets[rank + 2] = offsets[rank + 1] + offsets[rank + 2] * is_owner[rank]
     spare = len(index.spans) - 1
@@ -144,13 +144,13 @@ def _index_rows(baskets: Sets, is_owner: Bools, whole: bool, index: _Index) -> N
         basket, start = members(baskets, row), baskets.offsets[row]
         for position in range(len(basket)):
             item = basket[position]
-            place, is_listed = offsets[np.uint64(item + 1)], is_owner[item]
-            index.spans[np.uint64(place if is_listed else spare)] = start << 32 | (len(basket) if whole else position)
-            offsets[np.uint64(item + 1)] = place + is_listed
+            place, is_listed = offsets[unsigned(item + 1)], is_owner[item]
+            index.spans[unsigned(place if is_listed else spare)] = start << 32 | (len(basket) if whole else position)
+            offsets[unsigned(item + 1)] = place + is_listed
     for position in range(len(items)):
         items[position] <<= 1
     for row in range(len(baskets.offsets) - 1):
-        items[np.uint64(baskets.offsets[row])] |= 1
+        items[unsigned(baskets.offsets[row])] |= 1
 
 
 @helper
@@ -158,9 +158,9 @@ def _keep_partners(entries: U32, flags: U8) -> int:
     """In place. A dropped entry hands the start of its row on to the next."""
     size = starts_row = 0
     for entry in entries:
-        is_kept = np.int64(flags[np.uint64(entry >> 1)])
+        is_kept = signed(flags[unsigned(entry >> 1)])
         starts_row |= entry & 1
-        entries[np.uint64(size)] = entry | starts_row
+        entries[unsigned(size)] = entry | starts_row
         size += is_kept
         starts_row &= ~is_kept
     return size
@@ -183,8 +183,8 @@ def _deliver(items: U32, index: _Index, row: int, partners: Partners, enough: in
         while row < stop and size < enough + HEADER and copied <= _COPIES_PER_CALL:
             end = size
             while row < stop and end - size < _TILE:
-                prefetch(items, shift_right(index.spans[np.uint64(row + _PREFETCH_ROWS)], 32))
-                start, length = index.spans[np.uint64(row)] >> 32, index.spans[np.uint64(row)] & NONE
+                prefetch(items, shift_right(index.spans[unsigned(row + _PREFETCH_ROWS)], 32))
+                start, length = index.spans[unsigned(row)] >> 32, index.spans[unsigned(row)] & NONE
                 copy_lanes(items, start, entries, end, 0)
                 for lane in range(LANES, length, LANES):
                     copy_lanes(items, start + lane, entries, end + lane, 0)
@@ -204,7 +204,7 @@ def _find_runs(entries: U32, runs: Runs) -> int:
     """Returns their number, and fills `runs` if it has room."""
     position = count = 0
     while position < len(entries):
-        length = np.int64(entries[position + 1]) << _HALF_BITS | entries[position + 2]
+        length = signed(entries[position + 1]) << _HALF_BITS | entries[position + 2]
         if count < len(runs.owners):
             runs.owners[count], runs.spans[count] = entries[position], (position + HEADER) << 32 | length
         position += HEADER + length

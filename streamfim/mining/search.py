@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U32
+from streamfim.jit.types import I64, U32, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
@@ -72,7 +72,7 @@ class Searcher:
             perfect=np.resize(prefix.perfect, longest),
             keys=np.empty(items, np.int64),
             tally=np.zeros(3 * items, np.uint32),
-            found=Families(labels, *np.empty((2, families), np.uint32), np.empty(families, np.int64)),
+            found=Families._make([labels, *np.empty((2, families), np.uint32), np.empty(families, np.int64)]),
         )
         self.space.state["limit"] = limit // 8
         self.space.nodes[["fixed", "perfect", "top"]][0] = len(prefix.fixed), len(prefix.perfect), 1
@@ -92,7 +92,7 @@ class Searcher:
         """As `open_root`, for a problem that has been packed into bits."""
         problem, node, width = self._problem, self.space.nodes[1:2], block.matrix.shape[1]
         node[:] = self.space.nodes[0]
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             "labels": problem.labels,
             "slots": np.append(np.arange(problem.items), problem.counts[: problem.leading]),
             "mask": np.full(width, -1),
@@ -122,7 +122,7 @@ class Searcher:
             if status == TOO_LARGE:
                 defer((task, piece), *self._refused_node(roots))
             families, labels = space.state[["families", "labels"]][0].tolist()
-            found = Families(space.found.labels[:labels], *(column[:families] for column in space.found[1:]))
+            found = Families._make([space.found.labels[:labels], *(column[:families] for column in space.found[1:])])
             self._findings.add((task, piece), found)
             space.state[["families", "labels"]] = 0, 0
 
@@ -145,7 +145,7 @@ class Searcher:
 @helper
 def _begin(space: Workspace, parent: Node, node: Node, label: int, support: int) -> None:
     """A label of -1 adds no item."""
-    space.path[np.uint64(parent.fixed)] = label
+    space.path[unsigned(parent.fixed)] = label
     node.support, node.fixed, node.perfect = support, parent.fixed + (label >= 0), parent.perfect
     node.tail, node.next_child, node.top = 0, 0, parent.top
 
@@ -167,7 +167,7 @@ def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
             return _PAUSED
         if state.depth + 1 == len(space.nodes):
             return NO_ROOM
-        parent, node = space.nodes[np.uint64(state.depth)], space.nodes[np.uint64(state.depth + 1)]
+        parent, node = space.nodes[unsigned(state.depth)], space.nodes[unsigned(state.depth + 1)]
         if state.depth == 0:
             child = state.next_root
             if child == len(roots.owners):
@@ -184,8 +184,8 @@ def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
             child = parent.next_child
             parent.next_child += 1
             slots = part(words, parent.slots, 2 * parent.columns)
-            label = part(words, parent.labels + slots[np.uint64(child)], 1)[0]
-            _begin(space, parent, node, label, slots[np.uint64(parent.columns + child)])
+            label = part(words, parent.labels + slots[unsigned(child)], 1)[0]
+            _begin(space, parent, node, label, slots[unsigned(parent.columns + child)])
         state.work += 16
         if node.support < goal.min_count:
             continue

@@ -61,7 +61,7 @@ class Searches:
         chunks: list[tuple[int, U32]] = []
 
         def load(baskets: Sets, thread: int, chunk: int) -> None:
-            flagged = baskets.items << 1
+            flagged = baskets.items << np.uint32(1)
             flagged[baskets.offsets[:-1]] |= 1
             chunks.append((chunk, flagged))
 

@@ -9,7 +9,7 @@ from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import LANES, part, popcount, values_below
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, NONE, U32
+from streamfim.jit.types import I64, NONE, U32, unsigned
 from streamfim.memory.budget import MIB
 from streamfim.mining.problem import Problem
 from streamfim.runtime.site import Site
@@ -126,7 +126,7 @@ def _recode(items: U32, lengths: I64, ranks: U32, required: int, shortest: int, 
         basket, start, held = part(items, position, length), size, 0
         for item in basket:
             rank = ranks[min(item, last)]
-            recoded.items[np.uint64(size)] = rank
+            recoded.items[unsigned(size)] = rank
             size += rank < _REQUIRED
         if required:
             for item in basket:
@@ -134,7 +134,7 @@ def _recode(items: U32, lengths: I64, ranks: U32, required: int, shortest: int, 
         position += length
         is_kept = (size - start >= shortest) & (held == required)
         size = size if is_kept else start
-        recoded.offsets[np.uint64(baskets + 1)] = size
+        recoded.offsets[unsigned(baskets + 1)] = size
         baskets += is_kept
     return baskets
 

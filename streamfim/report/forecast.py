@@ -155,7 +155,12 @@ def _ladder(miner: Miner) -> Iterator[Row]:
         for count in counts
         if (share == 1 or count * share >= _LEAST_IN_SAMPLE) and items.frequent(count) <= 100_000
     ]
-    sample = _sample(miner, usable[-1], share) if usable else None
+    sample = None
+    while usable and not sample:
+        try:
+            sample = _sample(miner, usable[-1], share)
+        except LimitError:
+            usable.pop()
     is_over = False
     for count, support in counts.items():
         if not items.frequent(count) and count != miner.goal.min_count:
@@ -182,10 +187,11 @@ def _ladder(miner: Miner) -> Iterator[Row]:
 def _sample(miner: Miner, min_count: int, share: float) -> Counting:
     site = miner.team.site
     catalog, stored = miner.frequent(min_count)
-    whole = miner.counting(catalog, stored, [], Goal(min_count))
-    drawn = draw(site, stored, whole.problem, share, shortest=1)
-    counts, _ = count_items(site, drawn, whole.problem)
-    problem = dataclasses.replace(whole.problem, counts=counts, prefix=Prefix(catalog.baskets))
+    whole = miner.counting(catalog, stored, labels_of(catalog, named_items(miner.job, "include")), Goal(min_count))
+    drawn = draw(site, stored, whole.problem, share, shortest=0)
+    problem = Problem(whole.problem.labels, whole.problem.counts, whole.problem.leading, whole.problem.prefix)
+    counts, baskets = count_items(site, drawn, problem)
+    problem = dataclasses.replace(problem, counts=counts, prefix=Prefix(baskets, problem.prefix.fixed))
     return Counting(Team(site), drawn, problem, catalog.keys)
 
 

@@ -9,7 +9,7 @@ from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U32
+from streamfim.jit.types import I64, NONE, U32, unsigned
 from streamfim.mining.findings import Families
 from streamfim.mining.problem import Goal
 from streamfim.results.rows import Parts, Rows, piece_labels
@@ -50,7 +50,7 @@ def expanded(site: Site, spool: Spool, goal: Goal) -> Parts:
 
 @helper
 def _insert(members: U32, length: int, label: int) -> None:
-    members[np.uint64(length)] = NONE
+    members[unsigned(length)] = NONE
     for index in range(length + 1):
         members[index], label = min(members[index], label), max(members[index], label)
 
@@ -68,35 +68,35 @@ def _expand(families: Families, goal: Goal, cursor: _Cursor, sets: Sets, counts:
     members, chosen = cursor.members, cursor.chosen
     size = end = sets.offsets[0] = 0
     while family < len(families.counts) and size < len(counts) and end + len(members) <= len(sets.items):
-        fixed = part(families.labels, start, families.fixed[np.uint64(family)])
-        optional = part(families.labels, start + len(fixed), families.optional[np.uint64(family)])
+        fixed = part(families.labels, start, families.fixed[unsigned(family)])
+        optional = part(families.labels, start + len(fixed), families.optional[unsigned(family)])
         if depth < 0:
             sort_labels(fixed)
             sort_labels(optional)
             for index in range(len(fixed)):
                 members[index] = fixed[index]
             depth, chosen[0] = 0, -1
-        length, count = len(fixed) + depth, families.counts[np.uint64(family)]
+        length, count = len(fixed) + depth, families.counts[unsigned(family)]
         if goal.min_length <= length <= goal.max_length and count >= goal.min_count:
             for index in range(length):
-                sets.items[np.uint64(end + index)] = members[index]
+                sets.items[unsigned(end + index)] = members[index]
             end += length
-            counts[np.uint64(size)], sets.offsets[np.uint64(size + 1)] = count, end
+            counts[unsigned(size)], sets.offsets[unsigned(size + 1)] = count, end
             size += 1
         following = (
-            chosen[np.uint64(depth)] + 1 if length < goal.max_length and count >= goal.min_count else len(optional)
+            chosen[unsigned(depth)] + 1 if length < goal.max_length and count >= goal.min_count else len(optional)
         )
         # Back up while nothing is left to add, or too little to reach the least length.
         while depth >= 0 and len(optional) - following < max(1, goal.min_length - len(fixed) - depth):
-            following = chosen[np.uint64(depth)] + 1
+            following = chosen[unsigned(depth)] + 1
             if depth:
-                _remove(members, len(fixed) + depth, optional[np.uint64(following - 1)])
+                _remove(members, len(fixed) + depth, optional[unsigned(following - 1)])
             depth -= 1
         if depth < 0:
             family, start = family + 1, start + len(fixed) + len(optional)
         else:
-            _insert(members, len(fixed) + depth, optional[np.uint64(following)])
+            _insert(members, len(fixed) + depth, optional[unsigned(following)])
             depth += 1
-            chosen[np.uint64(depth)] = following
+            chosen[unsigned(depth)] = following
     cursor.place[_FAMILY], cursor.place[_START], cursor.place[_DEPTH] = family, start, depth
     return size

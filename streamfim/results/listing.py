@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,7 @@ class Listing:
     about: dict[str, Any]
     """What a Parquet file carries besides the rows. `content` says what they are."""
 
-    set_columns = ("items",)
+    set_columns: ClassVar[tuple[str, ...]] = ("items",)
     figure_columns = 1
     strength = "count"
     """The column by which the best rows are chosen."""

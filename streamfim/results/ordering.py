@@ -18,7 +18,7 @@ from streamfim.items.arrow import view
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.jit.intrinsics import shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import F64, I64, U32, I64Matrix
+from streamfim.jit.types import F64, I64, U32, I64Matrix, signed
 from streamfim.memory.budget import MIB
 from streamfim.results.listing import Listing
 from streamfim.results.rows import (
@@ -194,5 +194,5 @@ def _decode(coded: U32, key_words: int, sets: Sets, figures: I64Matrix) -> None:
             sets.offsets[row * sides + side + 1] = size
             position += 1
         for figure in range(figures.shape[1]):
-            figures[row, figure] = np.int64(coded[position]) << 32 | coded[position + 1]
+            figures[row, figure] = signed(coded[position]) << 32 | coded[position + 1]
             position += 2

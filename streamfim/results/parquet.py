@@ -62,7 +62,7 @@ def _room_for_footer(listing: Listing, groups: int) -> contextlib.AbstractContex
 
 def _even_chunks(batches: Iterator[tuple[pa.RecordBatch, I64]], most_bytes: int) -> Iterator[pa.RecordBatch]:
     """Cut by the rows' own sizes, so that the file does not depend on how threads happened to batch them."""
-    held, room = [], most_bytes
+    held, room = list[pa.RecordBatch](), most_bytes
     for batch, weights in batches:
         while weights[-1] - weights[0] >= room:
             rows = int(weights.searchsorted(weights[0] + room))

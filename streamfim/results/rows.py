@@ -9,7 +9,7 @@ from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, Bools, I64Matrix
+from streamfim.jit.types import I64, Bools, I64Matrix, unsigned
 from streamfim.memory.budget import KIB
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Block, Key, Spool
@@ -113,7 +113,7 @@ def take_sets(sets: Sets, indices: I64) -> Sets:
 def _take_sets(sets: Sets, indices: I64, taken: Sets) -> None:
     for row in range(len(indices)):
         target = members(taken, row)
-        source = part(sets.items, sets.offsets[np.uint64(indices[row])], len(target))
+        source = part(sets.items, sets.offsets[unsigned(indices[row])], len(target))
         for index in range(len(target)):
             target[index] = source[index]
 

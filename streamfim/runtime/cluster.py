@@ -104,7 +104,7 @@ class Cluster(Team):
             # Defined in here so that it travels whole, to workers that may lack streamfim.
             import importlib.util
 
-            return importlib.util.find_spec("streamfim") and importlib.import_module("streamfim").__version__
+            return importlib.import_module("streamfim").__version__ if importlib.util.find_spec("streamfim") else None
 
         for address, theirs in zip(
             self._addresses, self._results([self._submit(at, version) for at in range(self.size)]), strict=True

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import logging
 import os
 import weakref
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from streamfim.scratch.checkpoint import Checkpoint
 from streamfim.scratch.folder import WorkFolder, clear_abandoned
 from streamfim.sources.files import stamp
 
+log = logging.getLogger("streamfim")
+
 
 class Run:
     def __init__(
@@ -28,21 +31,31 @@ class Run:
         """The resident bytes that the caller had before, which the budget does not cover."""
         self.facts: dict[str, Any] = {}
         """For the report."""
+        self.reading: dict[str, Any] = {}
+        """How names became items, which has to be done again to apply the result to other baskets."""
         self.basis: object = None
         """A result whose scratch data this run still reads."""
         stamps = {os.path.realpath(file): stamp(file) for file in [*inputs, *filter(None, [job.item_map])]}
         can_resume = job.work_dir and inputs and all(stamps.values()) and not job.cluster
-        settings = _settings(job, list(stamps), budget)
-        name = f"streamfim-job-{hashlib.sha256(settings.encode()).hexdigest()[:16]}" if can_resume else None
+        settings = _settings(job, budget)
+        family = f"streamfim-job-{_digest(list(stamps))}"
+        name = f"{family}-{_digest(settings)}" if can_resume else None
         clear_abandoned()
         self._folder = WorkFolder(Path(job.work_dir) if job.work_dir else None, name)
-        weakref.finalize(self, self._folder.close)
         self.site = Site(budget, self._folder, progress)
         self.site.profile.outside = outside
         self._checkpoint = None
         if can_resume and self._folder.path.name == name:
             identity = {"streamfim": streamfim.__version__, "a setting": settings, **stamps}
-            self._checkpoint = Checkpoint(self.site.scratch, self.site.profile, identity, job.resume)
+            try:
+                self._checkpoint = Checkpoint(self.site.scratch, self.site.profile, identity, job.resume)
+            except BaseException:
+                self._folder.close(keep=True)
+                raise
+            others = [path for path in self._folder.parent.glob(f"{family}-*") if path.name != name]
+            for other in others if job.resume and not self._checkpoint.has_steps else ():
+                log.warning("%s is a checkpoint of this input with other settings, and is left as it is.", other)
+        weakref.finalize(self, self._folder.close)
         self.team = Team(self.site, self._checkpoint)
 
     def close(self, failed: bool = False) -> None:
@@ -50,8 +63,12 @@ class Run:
         self._folder.close(keep=failed and self._checkpoint is not None and self._checkpoint.has_steps)
 
 
-def _settings(job: Job, files: list[str], budget: Budget) -> str:
-    """All that decides which steps the job takes and what they give."""
-    core = dataclasses.replace(job, input=(), item_map=None, work_dir=None, resume=False, memory=None, threads=None)
-    document = core.as_document() | {"output": job.sort, "files": files}
-    return json.dumps([document, dataclasses.astuple(budget)])
+def _settings(job: Job, budget: Budget) -> list[Any]:
+    """All besides the input that decides which steps the job takes and what they give."""
+    unimportant: dict[str, Any] = dict.fromkeys(["item_map", "work_dir", "resume", "memory", "threads", "max_results"])
+    document = dataclasses.replace(job, input=(), **unimportant).as_document() | {"output": job.sort}
+    return [document, dataclasses.astuple(budget)]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]

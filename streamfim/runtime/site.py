@@ -42,9 +42,10 @@ class Site:
         self.scratch = Scratch(self.ledger, folder)
         self.profile = Profile(self.ledger, self.scratch.traffic, progress)
         self.cancelled = threading.Event()
-        self._failed = threading.Event()
+        self._own = threading.local()
 
-    def set_aside(self, size: int) -> None:
+    def set_aside(self, size: int, threads: int) -> None:
+        self.threads = threads
         self.working = self.budget.working * (self.budget.capacity - size) // self.budget.capacity
 
     def share(self, fraction: float, most: int | None = None) -> int:
@@ -74,7 +75,7 @@ class Site:
 
     def check(self) -> None:
         """Long loops call this between kernels, so that a failure or Ctrl-C ends them."""
-        if self._failed.is_set() or self.cancelled.is_set():
+        if self.cancelled.is_set() or getattr(self._own, "failed", self.cancelled).is_set():
             raise Stopped
 
     def each(self, tasks: Iterable[Task], work: Callable[[Task, int], object], threads: int | None = None) -> None:
@@ -110,7 +111,8 @@ class Site:
 
     @contextlib.contextmanager
     def _pool(self) -> Iterator[Callable[..., futures.Future[None]]]:
-        pool = futures.ThreadPoolExecutor(self.threads)
+        failed = threading.Event()
+        pool = futures.ThreadPoolExecutor(self.threads, initializer=setattr, initargs=(self._own, "failed", failed))
         running: list[futures.Future[None]] = []
 
         def start(*call: Any) -> futures.Future[None]:
@@ -119,14 +121,9 @@ class Site:
 
         try:
             yield start
-        except KeyboardInterrupt:
-            self.cancelled.set()
-            futures.wait(running, _PATIENCE_SECONDS)
-            raise
-        except BaseException:
-            self._failed.set()
-            futures.wait(running)
-            self._failed.clear()
+        except BaseException as error:
+            failed.set()
+            futures.wait(running, _PATIENCE_SECONDS if isinstance(error, KeyboardInterrupt) else None)
             raise
         finally:
             pool.shutdown(wait=False)

@@ -53,7 +53,7 @@ def _mine(counting: Counting, wanted: Wanted, findings: Findings) -> Found:
         return team.step(_search_unprojected, stored, problem, keys, findings)
     if way == PACKED:
         return team.step(_search_packed, team.step(dense.pack, stored, problem), problem, keys, findings)
-    pairs = count_pairs(counting, wanted.goal.min_count).pairs
+    pairs = count_pairs(counting, wanted).pairs
     if way == PAIRS_ONLY:
         return team.each(_report_counted, problem, pairs, findings)
 
@@ -65,11 +65,11 @@ def _mine(counting: Counting, wanted: Wanted, findings: Findings) -> Found:
 
     def search() -> Found:
         with team.recording("search") as record:
-            found = team.each(_search_projections, *projected, problem, keys, findings)
+            found = team.each(_search_projections, partitions, grouping, problem, keys, findings)
             record.survivors = sum(team.gather(_size, found))
         return found
 
-    projected = team.remembered(project)
+    partitions, grouping = team.remembered(project)
     if counting.is_last_use:
         team.each(_discard, stored)
     return team.remembered(search)

@@ -22,6 +22,7 @@ from streamfim.sources.source import Source
 
 _PLANS = {"auto": depth_first.mine, "apriori": apriori, "toivonen": toivonen}
 _TOP_STEP = 4
+_FEW_ITEMS = 10_000
 
 
 @dataclass
@@ -67,7 +68,10 @@ class Miner:
             mined = self.search(catalog, stored, labels_of(catalog, named_items(job, "include")), wanted)
             if min_count == goal.min_count or mined.size >= (job.top or 0):
                 return mined
-            min_count = max(goal.min_count, min_count // _TOP_STEP)
+            # Neither the threshold nor the number of items changes by more than a step at a time.
+            most_items = _TOP_STEP * self.items.frequent(min_count) + _FEW_ITEMS
+            floor = self.items.count_of_nth(most_items) + 1 if self.items.distinct > most_items else 0
+            min_count = max(goal.min_count, min_count // _TOP_STEP, min(floor, min_count - 1))
             del catalog, stored, mined
 
     def search(

@@ -60,7 +60,7 @@ class Levels:
 
 def apriori(counting: Counting, wanted: Wanted) -> Found:
     def climb() -> Levels:
-        pairs = count_pairs(counting, wanted.goal.min_count)
+        pairs = count_pairs(counting, wanted)
         return Levels(counting, pairs, lambda batch: count_in_sweep(counting, Sets.from_matrix(batch), pairs))
 
     return report_levels(counting, wanted, climb)

@@ -13,7 +13,8 @@ from streamfim.jit.types import I64, U8
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.counting import SetCounter
-from streamfim.mining.problem import Problem
+from streamfim.mining.findings import Wanted
+from streamfim.mining.problem import ALL, Problem
 from streamfim.mining.sweep import Stored, in_order, sweep
 from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
@@ -47,9 +48,12 @@ class FrequentPairs:
     also: I64 | None = None
 
 
-def count_pairs(counting: Counting, min_count: int, also: Sets | None = None, label: str = "") -> FrequentPairs:
+def count_pairs(counting: Counting, wanted: Wanted, also: Sets | None = None, label: str = "") -> FrequentPairs:
     """The pairs stay on the sites. Itemsets in `also` are counted in the same sweep."""
-    team, stored, problem = counting.team, counting.stored, counting.problem
+    team, stored, problem, min_count = counting.team, counting.stored, counting.problem, wanted.goal.min_count
+    are_results = (
+        wanted.goal.kind == ALL and wanted.top is None and wanted.goal.min_length <= len(problem.prefix.fixed) + 2
+    )
     choice = team.remembered(lambda: choose_store(team, stored, problem, min_count, counting.store))
     store = team.each(open_store, choice, counting.keys, problem)
     team.each(_expect, choice.cost.scratch)
@@ -64,7 +68,7 @@ def count_pairs(counting: Counting, min_count: int, also: Sets | None = None, la
             record.bucket_fill = fill_of(bitset)
         return bitset
 
-    def counting_sweep(index: int, itemsets: Sets | None) -> tuple[Spool, I64 | None]:
+    def counting_sweep(index: int, itemsets: Sets | None) -> tuple[Spool, I64]:
         of_several = f" {index + 1}/{choice.cost.counting_sweeps}" if choice.cost.counting_sweeps > 1 else ""
         with team.recording(f"{label}count pairs{of_several}", store=choice.store, why=why) as record:
             tally = team.each(_open_counter, store, index, bitsets)
@@ -72,7 +76,7 @@ def count_pairs(counting: Counting, min_count: int, also: Sets | None = None, la
             team.combine(tally)
             pairs = team.each(_frequent, tally)
             record.candidates, record.survivors = team.gather(_sizes, tally, pairs)[0]
-        return pairs, None if itemsets is None else np.sum(counts, axis=0)
+        return pairs, np.sum(counts, axis=0)
 
     while len(bitsets) < choice.cost.filter_sweeps:
         bitsets.append(team.remembered(filter_sweep))
@@ -80,7 +84,7 @@ def count_pairs(counting: Counting, min_count: int, also: Sets | None = None, la
     found = FrequentPairs(team.each(Site.spool), choice)
     for index in range(choice.cost.counting_sweeps):
         pairs, counts = team.remembered(functools.partial(counting_sweep, index, also if index == 0 else None))
-        team.each(_extend, found.pairs, pairs)
+        wanted.check(sum(team.gather(_extend, found.pairs, pairs)) * are_results)
         found.also, why = counts if index == 0 else found.also, None
     return found
 
@@ -117,7 +121,7 @@ def _hold(site: Site, bitsets: list[U8], tally: Tally) -> None:
         site.ledger.charge(BITSET, sum(bitset.nbytes for bitset in bitsets), tally)
 
 
-def _count(site: Site, tally: PairTally, stored: Stored, problem: Problem, also: Sets | None) -> I64 | None:
+def _count(site: Site, tally: PairTally, stored: Stored, problem: Problem, also: Sets | None) -> I64:
     counter = None if also is None else SetCounter(site, also, problem.items)
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
@@ -127,7 +131,7 @@ def _count(site: Site, tally: PairTally, stored: Stored, problem: Problem, also:
 
     with site.buffers(_BATCH_BYTES):
         sweep(site, stored, problem, visit, shortest=2)
-    return counter.counts if counter else None
+    return counter.counts if counter else np.empty(0, np.int64)
 
 
 def _bitset(site: Site, tally: Filter, min_count: int) -> U8:
@@ -147,6 +151,7 @@ def _sizes(site: Site, tally: PairTally, pairs: Spool) -> tuple[int | None, int]
     return tally.candidates, int(pairs.directory[:, 4].sum())
 
 
-def _extend(site: Site, pairs: Spool, more: Spool) -> None:
+def _extend(site: Site, pairs: Spool, more: Spool) -> int:
     for block in more:
         pairs.append(*block)
+    return int(pairs.directory[:, 4].sum())

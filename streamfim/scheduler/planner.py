@@ -25,9 +25,9 @@ class Choice:
 
 
 def choose_store(team: Team, stored: Stored, problem: Problem, min_count: int, wanted: str) -> Choice:
-    pairs, budget = sum(team.gather(_estimate_pairs, stored, problem)), team.site.budget
+    pairs = sum(team.gather(_estimate_pairs, stored, problem))
     memory = max(1, int(_STORE_SHARE * team.site.working))
-    workload = Workload(problem.counts, problem.prefix.support, pairs, min_count, memory, budget.threads)
+    workload = Workload(problem.counts, problem.prefix.support, pairs, min_count, memory, team.site.threads)
     figures = (
         f"{problem.items:,} frequent items, about {pairs:,.0f} pair occurrences, {format_bytes(memory)} to count in"
     )

@@ -71,6 +71,8 @@ def read_input(team: Team, job: Job, origin: Source, model: Facts | None = None)
         name = "The input" if len(stamps) != 1 or origin[0] == "-" else origin[0]
         skipped = ", ".join(f"{count:,} {what}" for what, count in found.facts.skipped.items())
         raise InputError(f"{name} has no baskets" + (f" (skipped: {skipped})." if skipped else ": it is empty."))
+    if job.item_map and not found.facts.renamed and job.command not in ("recommend", "predict"):
+        raise InputError(f"None of the items is in the first column of the item map {job.item_map}.")
     return found
 
 
@@ -114,8 +116,8 @@ class _Spooler:
         self.totals = _Totals(self.reading.facts)
         self.size = source.total_bytes(origin)
         self.lines: Partitions = grouping.new_line_partitions(site, self.size) if job.is_long else []
-        item_map = source.read_item_map(self.reading, job.item_map) if job.item_map else None
-        cleaner, editions = Cleaner(job.missing, job.fold_case, item_map), itertools.count()
+        self.item_map = source.read_item_map(self.reading, job.item_map) if job.item_map else None
+        cleaner, editions = Cleaner(job.missing, job.fold_case, self.item_map), itertools.count()
         self.vocabularies = [Vocabulary(site, cleaner, self.spooled.editions, editions) for _ in range(site.threads)]
         self._lock = threading.Lock()
         self._next_estimate = 64 * MIB
@@ -194,6 +196,7 @@ def _finish(site: Site, spooler: _Spooler) -> str | None:
     job, totals = spooler.reading.job, spooler.totals
     while spooler.vocabularies:
         spooler.vocabularies.pop().close()
+    totals.facts.renamed = bool(spooler.item_map and spooler.item_map.is_used)
     totals.edition_bytes = spooler.spooled.editions.tape.size
     # A very long basket has too many pairs until its rare items are dropped, so it needs a later sweep.
     if spooler.early_filter and totals.longest <= _LONGEST_TO_HASH_EARLY:

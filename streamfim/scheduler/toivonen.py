@@ -14,7 +14,7 @@ from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining.candidates import places_in
 from streamfim.mining.counting import most_candidates
 from streamfim.mining.findings import Found, Wanted
-from streamfim.mining.problem import Prefix, Problem
+from streamfim.mining.problem import NO_LIMIT, Goal, Prefix, Problem
 from streamfim.mining.sweep import Stored, sweep
 from streamfim.runtime.site import Site
 from streamfim.scheduler.level_wise import Levels, count_in_sweep, longest_needed, report_levels
@@ -37,9 +37,11 @@ def toivonen(counting: Counting, wanted: Wanted) -> Found:
     def climb() -> Levels:
         guesses = _guess(counting, min_count, longest_needed(counting.problem, wanted.goal))
         listed = Sets.joined(list(map(Sets.from_matrix, guesses))) if guesses else None
-        pairs = count_pairs(counting, min_count, also=listed)
+        pairs = count_pairs(counting, wanted, also=listed)
         sizes = np.cumsum([len(tuples) for tuples in guesses])
-        known = list(zip(guesses, np.split(pairs.also, sizes), strict=False)) if pairs.also is not None else []
+        known = (
+            list(zip(guesses, np.split(pairs.also, sizes), strict=False)) if guesses and pairs.also is not None else []
+        )
 
         def count(batch: U32Matrix) -> I64:
             counts = np.full(len(batch), -1)
@@ -73,7 +75,7 @@ def _guess(counting: Counting, min_count: int, longest: int) -> list[U32Matrix]:
     scaled = np.ceil(problem.counts * share).astype(np.int64)
     smaller = Problem(problem.labels, scaled, problem.leading, Prefix(math.ceil(problem.prefix.support * share)))
     sample = dataclasses.replace(counting, stored=team.remembered(sweep_for_sample), problem=smaller, early_bitset=None)
-    pairs, guesses = count_pairs(sample, lowered, label="sample: "), list[U32Matrix]()
+    pairs, guesses = count_pairs(sample, Wanted(Goal(lowered), NO_LIMIT), label="sample: "), list[U32Matrix]()
 
     def count(batch: U32Matrix) -> I64:
         if sum(map(len, guesses)) + len(batch) > most_candidates(team.site, batch.shape[1]) // 2:

@@ -115,7 +115,7 @@ class Checkpoint:
                 return {"counter": list(value.items())}
             case list() | tuple() if not hasattr(value, "_fields"):
                 return list(map(self._encoded, value))
-        names = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+        names = getattr(value, "_fields", None) or _field_names(value)
         members = [self._encoded(getattr(value, name)) for name in names]
         return {"record": [type(value).__module__, type(value).__name__, members]}
 
@@ -145,6 +145,10 @@ class Checkpoint:
                 assert dataclasses.is_dataclass(record) or hasattr(record, "_fields")
                 return record(*self._decoded(members))
         return value
+
+
+def _field_names(record: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(record)]
 
 
 def _blocks(file: Path) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ import numpy as np
 from streamfim.items.spans import LONGEST_NAME, Spans, bounds, check_lengths, copy_name, name_key, same_bytes, word_at
 from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, U32
+from streamfim.jit.types import I64, U8, U32, signed
 from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions, deal, new_partitions
 from streamfim.scratch.tape import Scratch
 
@@ -105,7 +105,7 @@ def _route(keys: Spans, values: Spans, seed: int, routes: U32, sizes: I64) -> in
 @kernel
 def _pack(keys: Spans, values: Spans, routes: U32, positions: I64, data: U8) -> None:
     for record in range(len(routes)):
-        route = np.int64(routes[record])
+        route = signed(routes[record])
         if route == _SKIPPED:
             continue
         partition = route & (_SKIPPED - 1)

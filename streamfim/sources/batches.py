@@ -13,8 +13,9 @@ from streamfim.items.sets import offsets_of, ranges_within
 from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import I64, Bools
 from streamfim.sources import cells, guard
-from streamfim.sources.layout import folded, kind_of, resolve
+from streamfim.sources.layout import folded, kind_of, listed, resolve
 from streamfim.sources.reading import NULL_LISTS, Baskets, Chunks, Lines, Reading
+from streamfim.sources.shape import Rows
 
 
 class BatchReader:
@@ -50,10 +51,12 @@ class BatchReader:
         self._labelled_lists = cells.CellReader(reading, dataclasses.replace(layout, kind="baskets"), first_columns)
 
     def read(self, batch: pa.RecordBatch) -> Chunks:
+        is_whole = batch.schema.names == self._names
         try:
-            yield from self._read(lambda column: batch.column(self._names[column]), batch.num_rows)
+            yield from self._read(lambda at: batch.column(at if is_whole else self._names[at]), batch.num_rows)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise InputError(f"{self._origin} has values that cannot be items: {error}") from None
+            used = listed(self.columns)
+            raise InputError(f"{self._origin} has values in {used} that cannot be items or keys: {error}") from None
 
     def _check_types(self, schema: pa.Schema) -> None:
         reading, layout = self._reading, self._layout
@@ -101,7 +104,8 @@ class BatchReader:
 
     def _lines(self, keys: list[pa.Array], items: pa.Array, labels: pa.Array | None) -> Iterator[Lines]:
         is_number = self._reading.facts.key_type == pa.int64()
-        spans = cells.composite([Spans.of_arrow((_as_integers if is_number else _as_text)(key)) for key in keys])
+        parts = (Spans.of_arrow(_as_integers(key) if is_number else _key_text(key)) for key in keys)
+        spans = cells.composite([self._reading.known_keys(part, is_number) for part in parts])
         if labels is not None:
             yield Lines(spans, cells.as_classes(Spans.of_arrow(labels)))
         if is_list(items.type):
@@ -177,11 +181,22 @@ def _as_text(values: pa.Array) -> pa.Array:
     return _plain(values).cast(pa.string())
 
 
-def _sample(batch: pa.RecordBatch | None) -> guard.Rows:
+def _key_text(values: pa.Array) -> pa.Array:
+    """A key of raw bytes, such as a UUID, is spelt in hexadecimal."""
+    values = _plain(values.storage if isinstance(values, pa.ExtensionArray) else values)
+    if "binary" not in str(values.type):
+        return _as_text(values)
+    data, offsets = Spans.of_arrow(values.cast(pa.binary()).view(pa.string())).gather()
+    return Spans.packed(np.frombuffer(bytearray(data.data.hex(), "ascii"), np.uint8), 2 * offsets).to_arrow(pa.string())
+
+
+def _sample(batch: pa.RecordBatch | None) -> Rows:
     if batch is None:
         return []
-    columns = [
-        [""] * len(values) if pa.types.is_nested(values.type) else _as_text(values).to_pylist()
-        for values in batch.slice(0, 200).columns
-    ]
+    columns = []
+    for values in batch.slice(0, 200).columns:
+        try:
+            columns.append(_key_text(values).to_pylist())
+        except pa.ArrowException:
+            columns.append([""] * len(values))
     return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]

@@ -10,12 +10,13 @@ from streamfim.errors import InputError
 from streamfim.items.cleaning import CLASS_MARK
 from streamfim.items.spans import Spans, Tokens, bounds, copy_name, same_bytes, word_at
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, Bools
+from streamfim.jit.types import I64, U8, Bools, signed
 from streamfim.sources.layout import Layout
 from streamfim.sources.reading import BLANK_ROWS, Baskets, Reading
 
 KEY_GLUE = "\x1f"
 _IGNORED, _VALUE, _FLAG = range(3)
+_SIGNS = tuple(b"+-")
 _LOWER_CASE = 0x2020_2020_2020_2020
 
 
@@ -43,6 +44,8 @@ class CellReader:
         roles = [_IGNORED if column in layout.ignored else _VALUE for column in columns]
         tags = [layout.names[at] if flag else layout.tag(at) for at, flag in zip(columns, is_flag, strict=True)]
         self._keep_empty = layout.kind == "onehot" or reading.keeps_rows
+        self._blank_from = {"recommend": 0, "predict": 2}.get(reading.job.command, 1 << 40)
+        """An empty row with this many cells is kept, so that results line up with the input's rows."""
         self._columns = _Columns(
             np.array([*(role * (1 + flag) for role, flag in zip(roles, is_flag, strict=True)), _VALUE], np.uint8),
             Spans.of_texts([*tags, ""]),
@@ -58,7 +61,9 @@ class CellReader:
             cells = rows.offsets[-1] - rows.offsets[done]
             names = Spans(np.empty(room, np.uint8), np.empty(cells, np.uint32), np.empty(cells, np.uint32))
             items = Tokens(names, np.zeros(rows.size - done + 1, np.int64))
-            stop, count, bad_cell = _read_cells(rows, done, self._columns, longest_tag, keep_empty, items)
+            stop, count, bad_cell = _read_cells(
+                rows, done, self._columns, longest_tag, 0 if keep_empty else self._blank_from, items
+            )
             if bad_cell >= 0:
                 column = self._names[bad_cell - rows.offsets[stop]]
                 raise InputError(
@@ -140,12 +145,17 @@ def _is_missing(data: U8, start: int, end: int, missing: Spans) -> bool:
 @helper
 def _flag(data: U8, start: int, end: int) -> int:
     """1 for true or a number above zero, 0 for false or zero, -1 for anything else."""
-    is_number, is_positive = True, False
-    for position in range(start, end):
-        digit = data[position] - np.int64(ord("0"))
-        is_number &= (0 <= digit <= 9) | (data[position] == ord(".")) | (data[position] == ord(","))
-        is_positive |= 1 <= digit <= 9
-    if is_number:
+    position = points = 0
+    is_positive = False
+    for position in range(start, end + 1):
+        digit = data[position] - signed(ord("0")) if position < end else -1
+        is_point = position < end and ((data[position] == ord(".")) | (data[position] == ord(",")))
+        if not (0 <= digit <= 9 or (is_point and points == 0)):
+            break
+        is_positive |= digit > 0
+        points += is_point
+    has_exponent = start < position < end - 2 and data[position] | 0x20 == ord("e") and data[position + 1] in _SIGNS
+    if position == end or has_exponent:
         return int(is_positive)
     word = word_at(data, start, end) | _LOWER_CASE
     return 1 if word in _TRUE else 0 if word in _FALSE else -1
@@ -153,7 +163,7 @@ def _flag(data: U8, start: int, end: int) -> int:
 
 @kernel
 def _read_cells(
-    rows: Tokens, first_row: int, columns: _Columns, longest_tag: int, keep_blank: bool, items: Tokens
+    rows: Tokens, first_row: int, columns: _Columns, longest_tag: int, blank_from: int, items: Tokens
 ) -> tuple[int, int, int]:
     """Returns the row at which it stopped, the rows written, and the cell that is no flag (or -1)."""
     cells, names = rows.names, items.names
@@ -179,7 +189,7 @@ def _read_cells(
                     position = copy_name(cells, cell, names.data, position)
                 names.ends[size] = position
                 size += 1
-        if keep_blank or not is_blank:
+        if not is_blank or rows.offsets[row + 1] - rows.offsets[row] >= blank_from:
             count += 1
             items.offsets[count] = size
     return len(rows.offsets) - 1, count, -1

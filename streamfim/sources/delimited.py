@@ -11,18 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.config.values import WHITESPACE
-from streamfim.errors import InputError
 from streamfim.items.sets import offsets_of
 from streamfim.items.spans import Tokens
-from streamfim.sources import cells, dialect, guard
+from streamfim.sources import cells, dialect, guard, packed
 from streamfim.sources.files import stamp
 from streamfim.sources.layout import Layout, columns_given, folded, kind_of, resolve
 from streamfim.sources.reading import BLANK_ROWS, TITLE_ROWS, TOTALS_ROWS, Baskets, Chunks, Lines, Reading
+from streamfim.sources.shape import Rows
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import Chunk, TextFile
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
-_TOTALS = ("total", "totals", "total:", "grand total", "subtotal", "sum")
+_TOTALS = ("total", "totals", "total:", "grand total", "subtotal")
+_MARK = "\ufeff"
+"""Where files were joined, each header may still have its byte-order mark."""
 _LINE_END = re.compile(rb"\r\n|\r|\n|$")
 
 
@@ -72,6 +74,8 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         text.skip(row_ends[titles])
     else:
         names, body = [str(column + 1) for column in range(max(map(len, rows), default=0))], rows
+    if kind == "baskets" and job.item_column and (read := packed.open_rows(reading, text.name, names, body)):
+        return read
     layout = resolve(reading, text.name, kind, names)
     if kind == "baskets" and not (job.layout or job.class_column or job.header):
         kept = [[cell for at, cell in enumerate(row) if at not in layout.ignored] for row in [names, *body]]
@@ -82,6 +86,8 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         reading.agree(text.name, "columns", columns if is_by_position else sorted(columns))
         if has_header and not named:
             guard.check_header(text.name, layout, body)
+        if kind == "long":
+            guard.check_lines(text.name, layout, body)
         if kind == "onehot":
             guard.check_onehot(text.name, layout, body)
     reading.set_item_type(text.name, pa.string())
@@ -89,7 +95,7 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     return _Rows(reading, layout, has_header).read
 
 
-def _header_row(rows: guard.Rows, named: set[str], kind: str) -> int:
+def _header_row(rows: Rows, named: set[str], kind: str) -> int:
     """The first row that has the most of the named columns; with none named, the first that is no title."""
     matches = [len(named & set(map(folded, row))) for row in rows[:50]]
     if any(matches) or kind == "baskets":
@@ -97,7 +103,7 @@ def _header_row(rows: guard.Rows, named: set[str], kind: str) -> int:
     return next((at for at, row in enumerate(rows[:10]) if any(row[1:])), 0)
 
 
-def _sample(text: TextFile) -> tuple[guard.Rows, list[int]]:
+def _sample(text: TextFile) -> tuple[Rows, list[int]]:
     """The first rows that are not blank, and the byte at which each ends."""
     first_line = _LINE_END.search(text.peek(dialect.SAMPLE_BYTES))
     found = text.preview(max(dialect.SAMPLE_BYTES, 16 * (first_line.end() if first_line else 0)))
@@ -125,47 +131,47 @@ class _Rows:
         self._reading = reading
         self._layout = layout
         self._has_header = has_header
-        is_plain = layout.kind == "baskets" and not layout.ignored and layout.label is None
+        is_plain = layout.kind == "baskets" and not layout.ignored and layout.label is None and not reading.model
         is_direct = is_plain or layout.kind == "long"
         self._cells = None if is_direct else cells.CellReader(reading, layout, range(len(layout.names)))
 
     def read(self, chunk: Chunk) -> Chunks:
         with chunk.rows() as rows:
             if self._layout.kind != "baskets":
-                self._check_width(chunk, rows)
+                # In a table, a short row would shift cells unseen. Among order lines it may be a total.
+                chunk.check_widths(rows, len(self._layout.names), may_stop_short=self._layout.kind == "long")
             if self._cells:
-                yield from self._cells.baskets(rows, chunk.place)
+                for stretch in self._data_rows(rows):
+                    yield from self._cells.baskets(stretch, chunk.place)
             elif self._layout.kind == "long":
                 yield from self._lines(rows)
             else:
-                yield Baskets(rows, keep_empty=False)
+                yield Baskets(rows, keep_empty=self._reading.keeps_rows)
 
-    def _check_width(self, chunk: Chunk, rows: Tokens) -> None:
-        """Order lines may stop short, as a totals row does. In a table that would shift cells unseen."""
-        width, widths = len(self._layout.names), np.diff(rows.offsets)
-        if (widths == width).all():
-            return
-        filled = offsets_of(rows.names.lengths > 0)
-        last_allowed = rows.offsets[:-1] + np.where(widths < width, 0, width)
-        is_wrong = filled[rows.offsets[1:]] > filled[last_allowed]
-        for row in np.flatnonzero(is_wrong & ((widths > width) | (self._layout.kind != "long")))[:1]:
-            raise InputError(
-                f"{chunk.place(int(rows.names.starts[rows.offsets[row]]))} has {widths[row]} cells where "
-                f"{width} are expected. Look for a separator in a value that is not quoted, or a row cut short."
-            )
+    def _data_rows(self, rows: Tokens) -> Iterator[Tokens]:
+        """The stretches between repeated headers, and totals that are labelled in an ignored column."""
+        layout, first, is_other = self._layout, cells.column_of(rows, 0), np.zeros(rows.size, np.bool_)
+        if self._has_header and len(layout.names) > 1:
+            is_other = cells.is_any_of(first, [layout.names[0], _MARK + layout.names[0]])
+            is_other &= cells.is_any_of(cells.column_of(rows, 1), layout.names[1:2])
+        if 0 in layout.ignored:
+            is_other |= cells.is_any_of(first, _TOTALS)
+        self._reading.skip(TOTALS_ROWS, int(is_other.sum()))
+        edges = [-1, *np.flatnonzero(is_other).tolist(), rows.size]
+        return (rows.slice(before + 1, after) for before, after in pairwise(edges) if before + 1 < after)
 
     def _lines(self, rows: Tokens) -> Iterator[Lines]:
         layout = self._layout
         assert layout.item is not None
-        parts = [cells.column_of(rows, key) for key in layout.keys]
+        parts = [self._reading.known_keys(cells.column_of(rows, key)) for key in layout.keys]
         items = cells.column_of(rows, layout.item)
         is_other = cells.is_any_of(parts[0], _TOTALS)
         if layout.item and layout.keys[0]:
             is_other |= cells.is_any_of(cells.column_of(rows, 0), _TOTALS) & (items.lengths == 0)
         if self._has_header:
             key_name, item_name = layout.names[layout.keys[0]], layout.names[layout.item]
-            if (is_header := cells.is_any_of(parts[0], [key_name])).any():
-                is_other |= is_header & cells.is_any_of(items, [item_name])
+            if (is_header := cells.is_any_of(parts[0], [key_name, _MARK + key_name])).any():
+                is_other |= is_header & cells.is_any_of(items, [item_name, _MARK + item_name])
         is_blank = (parts[0].lengths | items.lengths) == 0
         if is_blank.any():
             is_blank &= np.diff(offsets_of(rows.names.lengths)[rows.offsets]) == 0

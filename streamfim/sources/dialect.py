@@ -21,12 +21,13 @@ def prevailing_separator(sample: bytes, origin: str) -> str | None:
         is_one_quoted_column = b'"' in unquoted and not unquoted.replace(b'"', b"").strip()
         return "," if is_one_quoted_column else None
     lines = unquoted.splitlines()
-    votes = {mark: (sum(mark in line for line in lines), unquoted.count(mark)) for mark in present}
-    winner = max(votes, key=votes.__getitem__)
-    if winner == b"\t" and not any(winner in line.strip() for line in lines):
+    votes = {mark: sum(mark in line.strip() for line in lines) for mark in present}
+    # Names often hold commas and hardly ever tabs, so a comma loses a tie and a tab counts double.
+    winner = max(votes, key=lambda mark: (votes[mark] * (1 + (mark == b"\t")), mark != b",", unquoted.count(mark)))
+    if not votes[winner]:
         return None
     spaced = sum(winner not in line and b" " in line.strip() for line in lines)
-    if spaced > max(20 * votes[winner][0], len(lines) // 2):
+    if spaced > max(20 * votes[winner], len(lines) // 2):
         name = NAMES[winner.decode()]
         raise InputError(
             f"{origin} has spaces on most lines and {name} on a few. "

@@ -50,9 +50,9 @@ def _walk(folder: str) -> list[str]:
     def refuse(error: OSError) -> None:
         raise unreadable(error.filename, error)
 
-    # Spark and its kin leave _SUCCESS and .crc files beside the data.
+    # Spark and its kin leave _SUCCESS and .crc files beside the data, and people leave a README.
     def visible(names: list[str]) -> list[str]:
-        return sorted(name for name in names if name[0] not in "._" or "=" in name)
+        return sorted(name for name in names if "=" in name or not name.lower().startswith((".", "_", "readme")))
 
     found = []
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):

@@ -9,7 +9,7 @@ from streamfim.items.names import Names
 from streamfim.items.sets import ranges_within
 from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import U32
+from streamfim.jit.types import U32, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.runtime.site import Site
 from streamfim.scratch import records
@@ -61,12 +61,12 @@ def _group(values: Spans, baskets: U32, grouped: Tokens) -> None:
     """A counting sort of the values by basket. `grouped.offsets` has one spare place."""
     offsets, names = grouped.offsets, grouped.names
     for basket in baskets:
-        offsets[np.uint64(basket + 2)] += 1
+        offsets[unsigned(basket + 2)] += 1
     for basket in range(2, len(offsets)):
         offsets[basket] += offsets[basket - 1]
     # Finding the places first keeps each store from waiting on the one before.
     for value in range(len(baskets)):
-        cursor = np.uint64(baskets[value] + 1)
+        cursor = unsigned(baskets[value] + 1)
         baskets[value] = offsets[cursor]
         offsets[cursor] += 1
     for value in range(len(baskets)):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from streamfim.errors import InputError
+from streamfim.items.arrow import is_list
 from streamfim.sources.batches import BatchReader
 from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.reading import BLANK_ROWS, Chunks, Reading
@@ -36,8 +37,20 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     names = dict.fromkeys(name for record in records for name in record)
     types = {name: _type_of([record.get(name) for record in records]) for name in names}
     schema = pa.schema({name: kind for name, kind in types.items() if kind is not None})
-    if not len(schema) or (is_bare and not pa.types.is_list(schema.types[0])):
-        raise InputError(f"{text.name} is not JSON Lines with a list of items, or an object, on each line.")
+    unusable = [
+        name for name, kind in types.items() if kind is None and any(isinstance(one.get(name), list) for one in records)
+    ]
+    if (
+        not len(schema)
+        or (is_bare and not is_list(schema.types[0]))
+        or (unusable and reading.job.item_column not in schema.names)
+    ):
+        raise InputError(
+            f"{text.name} is not JSON Lines with a list of plain items, or an object with one, on each line."
+        )
+
+    # Where every field is an item, one that first turns up late must not be lost.
+    on_new_field = "error" if reading.job.layout in ("onehot", "table") else "ignore"
 
     def parse(chunk: Chunk, wanted: pa.Schema) -> pa.RecordBatch | None:
         lines = chunk.checked_text().tobytes().splitlines()
@@ -51,15 +64,17 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
             table = pyarrow.json.read_json(
                 pa.BufferReader(document),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(document) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=wanted, unexpected_field_behavior="ignore"),
+                pyarrow.json.ParseOptions(explicit_schema=wanted, unexpected_field_behavior=on_new_field),
             )
         except pa.ArrowInvalid as error:
             _parse_slowly(chunk)
-            raise InputError(f"{chunk.place(0)} or soon after: the values change their type ({error}).") from None
+            raise InputError(
+                f"{chunk.place(0)} or soon after: the fields differ from those of the first lines ({error})."
+            ) from None
         return table.combine_chunks().to_batches()[0]
 
     reader = BatchReader(reading, text.name, "JSON Lines", schema, lambda: parse(found[0], schema))
-    used = pa.schema(map(schema.field, reader.columns))
+    used = pa.schema(map(schema.field, reader.columns if on_new_field == "ignore" else schema.names))
 
     def read(chunk: Chunk) -> Chunks:
         if (batch := parse(chunk, used)) is not None:
@@ -74,7 +89,9 @@ def _parse_slowly(chunk: Chunk) -> list[Any]:
         try:
             values += [json.loads(line)] if line.strip() else []
         except (ValueError, RecursionError):
-            raise InputError(f"{chunk.file.name}, line {number:,} is not a whole JSON value.") from None
+            raise InputError(
+                f"{chunk.file.name}, line {number:,} is not a whole JSON value, as JSON Lines needs."
+            ) from None
     return values
 
 
@@ -83,7 +100,7 @@ def _type_of(values: list[Any]) -> pa.DataType | None:
     present = [value for value in values if value is not None]
     if present and isinstance(present[0], list):
         element = _type_of([item for value in present if isinstance(value, list) for item in value])
-        return None if element is None else pa.list_(element)
+        return None if element is None or is_list(element) else pa.list_(element)
     if any(isinstance(value, float) for value in present):
         return pa.float64()
     return _SCALARS.get(type(present[0])) if present else pa.string()

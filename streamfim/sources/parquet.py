@@ -83,9 +83,12 @@ class RowGroup:
         file = self._file
         # Of Arrow's ways to read, only this one holds less than the whole row group.
         options = {"pre_buffer": False, "buffer_size": self._buffer_bytes, "read_dictionary": self._coded}
-        with self._site.ledger.reserve(BUFFERS, self.needs), file.translating_errors(self._place):
-            with pq.ParquetFile(file.path, metadata=file.metadata, **options) as opened:
-                yield from opened.iter_batches(rows, [self._index], self._columns, use_threads=False)
+        with (
+            self._site.ledger.reserve(BUFFERS, self.needs),
+            file.translating_errors(self._place),
+            pq.ParquetFile(file.path, metadata=file.metadata, **options) as opened,
+        ):
+            yield from opened.iter_batches(rows, [self._index], self._columns, use_threads=False)
         self._site.profile.advance(sum(chunk.total_compressed_size for chunk in self._chunks))
 
 
@@ -93,7 +96,12 @@ def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
     site = reading.site
     file = ParquetFile(site, path)
     constants = _partition_columns(reading, path, file.schema)
-    stored = [field for field in file.schema if not field.name.startswith("__index_level_")]
+    index, named = (
+        (file.schema.pandas_metadata or {}).get("index_columns", []),
+        set(map(folded, columns_given(reading.job))),
+    )
+    # A frame's index is only a column if the user names it, as when the frame is given itself.
+    stored = [field for field in file.schema if field.name not in index or folded(field.name) in named]
     schema = pa.schema([*stored, *(pa.field(name, pa.string()) for name in constants)])
 
     def completed(batch: pa.RecordBatch) -> pa.RecordBatch:

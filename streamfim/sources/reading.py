@@ -1,18 +1,23 @@
 """What all readers share during one read of the input."""
 
 import dataclasses
+import functools
 import itertools
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from streamfim.config.job import Job
 from streamfim.errors import InputError
+from streamfim.items.names import Names
 from streamfim.items.spans import Spans, Tokens
+from streamfim.jit.types import NONE
 from streamfim.memory.budget import KIB
 from streamfim.runtime.site import Site
 
@@ -59,6 +64,8 @@ class Facts:
     class_column: str | None = None
     item_type: pa.DataType | None = None
     key_type: pa.DataType | None = None
+    renamed: bool = False
+    """Whether the item map had any of the items."""
 
     @property
     def kind(self) -> pa.DataType:
@@ -67,7 +74,11 @@ class Facts:
     @classmethod
     def joined(cls, sites: list["Facts"]) -> "Facts":
         """Every machine of a cluster opens every file, so they differ only in what they skipped."""
-        return dataclasses.replace(sites[0], skipped=sum((site.skipped for site in sites), Counter()))
+        return dataclasses.replace(
+            sites[0],
+            skipped=sum((site.skipped for site in sites), Counter()),
+            renamed=any(site.renamed for site in sites),
+        )
 
 
 class Reading:
@@ -90,6 +101,19 @@ class Reading:
     @property
     def key_type(self) -> pa.DataType:
         return self.facts.key_type or pa.string()
+
+    def known_keys(self, keys: Spans, are_numbers: bool = False) -> Spans:
+        """Blank where a key is one of the `--missing` tokens."""
+        return keys.blanked(self._missing[are_numbers].find(keys) != NONE) if self.job.missing else keys
+
+    @functools.cached_property
+    def _missing(self) -> list[Names]:
+        tokens = [token.strip() for token in self.job.missing]
+        numbers = np.array([int(token) for token in tokens if re.fullmatch(r"-?\d{1,18}", token)], np.int64)
+        tables = [Names(self.site.ledger), Names(self.site.ledger)]
+        tables[0].add(Spans.of_texts(tokens))
+        tables[1].add(Spans.of_integers(numbers))
+        return tables
 
     def is_my_turn(self) -> bool:
         """Deals the parts of the input to the machines of a cluster, which all ask in the same order."""

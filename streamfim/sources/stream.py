@@ -27,6 +27,11 @@ _ARCHIVES: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "xz": (rb"\xfd7zXZ\x00", lzma.LZMAFile),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", lambda file: pa.CompressedInputStream(file, "zstd")),
 }
+_UNREADABLE = {
+    "a zip archive or a workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "an Arrow or Feather file": rb"ARROW1\0",
+    "an ARFF file": rb"(?i)@relation\s",
+}
 
 
 class Undecodable(Exception):
@@ -50,9 +55,10 @@ class Stream:
         with contextlib.suppress(OSError, AttributeError):
             fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, MIB)
         self.archive = next((name for name, (magic, _) in _ARCHIVES.items() if re.match(magic, self.magic)), None)
-        if self.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        what = next((what for what, magic in _UNREADABLE.items() if re.match(magic, self.magic)), None)
+        if what or re.search(r"\.(tar(\.\w+)?|tgz)$", file, re.IGNORECASE):
             self.close()
-            raise InputError(f"{self.name} is a zip archive or a workbook. Unpack it, or save it as CSV.")
+            raise InputError(f"{self.name} is {what or 'a tar archive'}. Unpack it, or save it as CSV or Parquet.")
 
     @property
     def closed(self) -> bool:

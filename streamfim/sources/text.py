@@ -9,6 +9,7 @@ import numpy as np
 
 from streamfim.config.values import WHITESPACE
 from streamfim.errors import InputError, LimitError
+from streamfim.items.sets import offsets_of
 from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import U8
 from streamfim.memory.budget import format_bytes
@@ -68,6 +69,18 @@ class Chunk:
             if count < 0:
                 raise InputError(f"{self.place(-1 - count)}: a quote is opened and not closed.")
             yield rows.slice(0, count)
+
+    def check_widths(self, rows: Tokens, width: int, may_stop_short: bool) -> None:
+        widths = np.diff(rows.offsets)
+        if (widths == width).all():
+            return
+        filled = offsets_of(rows.names.lengths > 0)
+        is_wrong = filled[rows.offsets[1:]] > filled[rows.offsets[:-1] + np.where(widths < width, 0, width)]
+        for row in np.flatnonzero(is_wrong & ((widths > width) | (not may_stop_short)))[:1]:
+            raise InputError(
+                f"{self.place(int(rows.names.starts[rows.offsets[row]]))} has {widths[row]} cells where "
+                f"{width} are expected. Look for a separator in a value that is not quoted, or a row cut short."
+            )
 
     def too_many_cells(self) -> LimitError:
         limit = self.file.reading.most_cells

@@ -4,12 +4,10 @@
 separator, a field may be quoted as in CSV and empty cells are kept. With whitespace, neither is so.
 """
 
-import numpy as np
-
 from streamfim.items.spans import Tokens
 from streamfim.jit.intrinsics import bit_length, bytes_equal, lowest_bit, popcount, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import U8
+from streamfim.jit.types import U8, unsigned
 
 PADDING = 64
 TAB, LF, CR, SPACE, QUOTE = b'\t\n\r "'
@@ -150,14 +148,14 @@ def tokenise(rows: Tokens, size: int, separator: int) -> int:
                 start = max(start, end + 1)
                 continue
             # Blanks and the quote are the only bytes of interest at or below the quote.
-            if separator != SPACE and min(data[np.uint64(start)], data[np.uint64(max(end - 1, 0))]) <= QUOTE:
+            if separator != SPACE and min(data[unsigned(start)], data[unsigned(max(end - 1, 0))]) <= QUOTE:
                 start, end, terminator = _untidy_cell(data, start, end, size, separator)
                 if terminator < 0:
                     return -1 - start
                 ends_row = data[terminator] != separator
-            starts[np.uint64(cells)], ends[np.uint64(cells)] = start, end
+            starts[unsigned(cells)], ends[unsigned(cells)] = start, end
             cells += (end > start) | (separator != SPACE)
-            rows.offsets[np.uint64(count + 1)] = cells
+            rows.offsets[unsigned(count + 1)] = cells
             count += ends_row
             start = terminator + 1
     return count

@@ -99,7 +99,7 @@ def test_bins_are_saved_with_the_model_and_the_class_column_may_be_absent(ages, 
     assert predicted["prediction"] == ["young", "young", "old", "old"]
     assert predicted["rule"][0] == "{Age=[-inf, 20)} => {Class=young}"
     assert predicted["rule"][3] == "default class"
-    with pytest.raises(streamfim.InputError, match="lacks columns.*Age"):
+    with pytest.raises(streamfim.InputError, match=r"lacks columns.*Age"):
         streamfim.predict(tmp_path / "model.parquet", write("other.csv", "Town,Size\nx,1\n"))
 
 
@@ -115,4 +115,13 @@ def test_the_estimator_follows_scikit_learn(ages):
     assert streamfim.RuleClassifier().fit([{"a", "b"}, {"c"}], ["p", "q"]).predict([{"c"}, {"a"}]).tolist() == [
         "q",
         "p",
+    ]
+
+
+def test_a_row_of_empty_cells_keeps_its_place(write):
+    model = streamfim.train(write("train.csv", "x,y,c\na,p,no\na,p,no\nb,q,yes\n"), class_column="c")
+    assert model.predict(write("new.csv", "x,y\na,p\n,\na,p\n\n")).to_arrow()["prediction"].to_pylist() == [
+        "no",
+        "yes",
+        "no",
     ]

@@ -56,3 +56,11 @@ def test_order_lines_are_named_by_their_keys_and_numbers_match_text(write):
     assert sorted(tuple(row.values()) for row in rows) == [("A1", 2), ("B7", 4)]
     frame = pa.table({"order": [17], "item": [4]})
     assert rules.recommend(frame, basket_column="order").to_arrow()["basket"].to_pylist() == [17]
+
+
+def test_baskets_are_read_as_those_of_the_rules_were(write):
+    table = write("ages.csv", "age,likes\n" + "".join(f"{age},{'toys' if age < 15 else 'tea'}\n" for age in range(30)))
+    rules = streamfim.mine(table, layout="table", bins=2, fold_case=True).rules(consequent="Likes=Toys")
+    assert rules.recommend(write("new.csv", "Age\n40\n\n3\n")).to_arrow().select(["basket", "item"]).to_pylist() == [
+        {"basket": 3, "item": "likes=toys"}
+    ]

@@ -44,7 +44,8 @@ def test_the_page_in_a_browser(page, tmp_path):
     if not (browser := shutil.which("chromium")):
         pytest.skip("no chromium")
     page.write_text(page.read_text().replace("</body>", PROBE + "</body>"))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync"
     arguments = [*flags.split(), *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={tmp_path / 'profile'}"]
     dom = subprocess.run(
         [browser, *arguments, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120

@@ -22,7 +22,8 @@ def test_paths_are_relative_to_the_job_and_options_override_it(write, tmp_path):
 
 def test_values_mean_what_was_typed(write):
     write("in.txt", "no 007 1e3 null 1.10\n7 False 1000.0 1.1\n")
-    text = "input: {path: in.txt, missing: null, fold_case: no}\nmine: {min_support: 1e-3, include: [no, 007], exclude: [1e3, 1.10]}"
+    text = "input: {path: in.txt, missing: null, fold_case: no}\n"
+    text += "mine: {min_support: 1e-3, include: [no, 007], exclude: [1e3, 1.10]}"
     assert spelt(streamfim.run(write("job.yaml", text))) == {"007 no": 1}
 
 
@@ -54,7 +55,7 @@ def test_jobs_cover_every_command(write):
         ("run:\n  min_support: 1%", "line 2: .* It belongs under mine"),
         ("mine:\n  kind: clsed", "line 2: kind: 'clsed' is not one of .* Did you mean 'closed'"),
         ("mine:\n  min_support: 1", "line 2: min_support: 1 is ambiguous"),
-        ("mine:\n  top: [1, 2]", "line 2: top takes one value"),
+        ("mine:\n  top: [1, 2]", "line 2: top takes one number, not a list"),
         ("mine:\n  top: 1\n  top: 2", "line 3: 'top' is given twice"),
         ("rules: {min_lift: 2}", "line 1: min_lift is for rules and train, not for mine"),
         ("command: mines", "line 1: command: .* Did you mean 'mine'"),

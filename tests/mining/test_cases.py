@@ -74,6 +74,22 @@ def test_an_empty_list_and_an_emptied_basket_are_baskets():
 
 
 def test_an_unknown_item_suggests_the_nearest():
-    with pytest.raises(streamfim.InputError, match="no item 'kiten'. Did you mean 'kitten'"):
+    with pytest.raises(streamfim.InputError, match=r"no item 'kiten'. Did you mean 'kitten'"):
         streamfim.mine(TEXTBOOK, min_count=3, include="kiten")
     assert len(streamfim.mine(TEXTBOOK, min_count=3, include="kitten")) == 0
+
+
+def test_many_items_lower_the_threads_before_they_are_refused():
+    baskets = [[item, item + 1] for item in range(200_000)]
+    assert len(streamfim.mine(baskets, min_count=2, memory="256MiB", threads=2)) == 199_999
+    with pytest.raises(
+        streamfim.LimitError, match=r"400,001 frequent items. Use --memory \d+MiB, or raise the support"
+    ):
+        streamfim.mine([[item, item + 1] for item in range(400_000)], min_count=1, memory="256MiB")
+
+
+def test_the_plans_ladder_counts_what_mine_would_find():
+    for rung in streamfim.plan(TEXTBOOK, min_count=2, include="cat", kind="closed").ladder:
+        assert rung["itemsets"] == len(
+            streamfim.mine(TEXTBOOK, min_count=rung["min_count"], include="cat", kind="closed")
+        )

@@ -49,24 +49,41 @@ def test_every_store_and_algorithm_agree(file, min_count):
 @pytest.mark.parametrize(("kind", "min_count"), [("all", 2400), ("closed", 2200), ("maximal", 1900)])
 def test_dense_data_too_tall_for_memory(kind, min_count):
     expected = itemsets_of(streamfim.mine(public("chess.dat"), min_count=min_count, kind=kind))
-    with working_memory(2_000_000):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(dense, "arena_limit", lambda site: 4_000)
-            found = streamfim.mine(public("chess.dat"), min_count=min_count, kind=kind)
+    with working_memory(2_000_000), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dense, "arena_limit", lambda site: 4_000)
+        found = streamfim.mine(public("chess.dat"), min_count=min_count, kind=kind)
     assert found.report.passes[-1].sweeps > 1
     assert itemsets_of(found) == expected
 
 
 AS_USERS_HAVE_THEM = [
     ("groceries.csv", {}, 9835, 10, (13492, 13464, 7794)),
-    ("Groceries_dataset.csv", {"basket_column": ["Member_number", "Date"], "item_column": "itemDescription"}, 14963, 15, (750, 750, 664)),
-    ("BreadBasket_DMS.csv", {"basket_column": "Transaction", "item_column": "Item", "missing": "NONE"}, 9465, 10, (471, 471, 265)),
+    (
+        "Groceries_dataset.csv",
+        {"basket_column": ["Member_number", "Date"], "item_column": "itemDescription"},
+        14963,
+        15,
+        (750, 750, 664),
+    ),
+    (
+        "BreadBasket_DMS.csv",
+        {"basket_column": "Transaction", "item_column": "Item", "missing": "NONE"},
+        9465,
+        10,
+        (471, 471, 265),
+    ),
     ("online_retail.csv.gz", {"basket_column": "InvoiceNo", "item_column": "StockCode"}, 25900, 259, (1087, 1087, 824)),
-    ("online_retail.csv.gz", {"basket_column": "InvoiceNo", "item_column": "Description"}, 24446, 259, (1037, 1037, 784)),
+    (
+        "online_retail.csv.gz",
+        {"basket_column": "InvoiceNo", "item_column": "Description"},
+        24446,
+        259,
+        (1037, 1037, 784),
+    ),
     ("Market_Basket_Optimisation_indexed.csv", {"ignore_column": 1}, 7501, 23, (1443, 1443, 1029)),
     ("Market_Basket_Matrix.csv", {"layout": "onehot", "ignore_column": "id"}, 500, 5, (357, 350, 210)),
     ("mushrooms_header.csv", {"layout": "table"}, 8124, 2438, (2735, 427, 63)),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("working", [None, 1_500_000])

@@ -79,7 +79,8 @@ def test_a_python_call_adds_no_more_than_the_budget(large):
     script = (
         "import pandas, psutil, streamfim, sys\n"
         "print(psutil.Process().memory_info().rss, file=sys.stderr)\n"
-        f"sum(map(len, streamfim.mine({str(large)!r}, min_count=60, memory='256MiB').rules(min_confidence=0).batches()))"
+        f"found = streamfim.mine({str(large)!r}, min_count=60, memory='256MiB')\n"
+        "sum(map(len, found.rules(min_confidence=0).batches()))"
     )
     peak, before = peak_of([sys.executable, "-c", script])
     assert peak - int(before) <= BUDGET

@@ -1,5 +1,6 @@
 """Kills, full disks and changing files: the right answer or one message, and no harm to earlier output."""
 
+import gc
 import os
 import random
 import resource
@@ -176,7 +177,7 @@ def test_ctrl_c_ends_with_130_and_keeps_the_checkpoint(baskets, tmp_path):
     ("run", "options", "most_bytes", "words"),
     [
         (spilling, "--min-count 2", 2_000, ["Not enough scratch space", "--work-dir"]),
-        (command, "--min-count 50 --store lmdb", 60_000, ["Not enough scratch space", "LMDB", "--work-dir"]),
+        (command, "--min-count 5 --store lmdb", 12_000, ["Not enough scratch space", "LMDB", "--work-dir"]),
         (command, "--min-count 20 --max-length 1", 1_000, ["Cannot write", "out.csv"]),
     ],
 )
@@ -205,3 +206,23 @@ def test_an_input_that_changes_during_the_run(baskets):
 
     with pytest.raises(streamfim.InputError, match="changed while it was being read"):
         streamfim.mine(baskets, progress=append)
+
+
+def test_ctrl_c_while_the_checkpoint_is_checked_does_not_lose_it(interrupted, baskets, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("streamfim.scratch.checkpoint._blocks", lambda file: signal.raise_signal(signal.SIGINT))
+        streamfim.mine(baskets, resume=True, **interrupted)
+    gc.collect()
+    assert streamfim.mine(baskets, resume=True, max_results=10**9, **interrupted).report.source_reads == 0
+
+
+def test_a_result_outlives_ctrl_c(baskets):
+    def interrupt(task, thread):
+        os.kill(os.getpid(), signal.SIGINT)
+        while True:
+            found._run.site.check()
+
+    found = streamfim.mine(baskets)
+    with pytest.raises(KeyboardInterrupt):
+        found._run.site.each([0], interrupt)
+    assert len(found.to_arrow()) == len(found)

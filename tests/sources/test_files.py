@@ -11,6 +11,8 @@ import pytest
 
 import streamfim
 from streamfim import InputError, LimitError
+from streamfim.config.job import Job
+from streamfim.sources import guard
 from tests import oracle
 from tests.sources.test_layouts import PACKERS
 from tests.support import itemsets_of, spelt, working_memory
@@ -244,3 +246,80 @@ def test_limits_are_refused_with_a_way_out(write, tmp_path):
         LimitError, match=r"cannot hold the pages.*--memory \d+MiB, or write the file with smaller pages"
     ):
         mine(tmp_path / "page.parquet", **tight)
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ("order_id,product\n1,tea\n1,salt, coarse\n2,tea\n2,jam\n3,oat\n", "--basket-column order_id"),
+        ("order_id,product,n\n1,tea,1\n1,jam\n2,tea,1\n2,jam,2\nTotal,6\nExported today\n", "--basket-column order_id"),
+        ("order_id product\n1 whole milk\n1 tea\n2 extra virgin oil\n2 salt\n", "--basket-column order_id"),
+        ("order_id,product\n1,tea,\n1,jam,\n2,tea,\n", "--basket-column order_id --item-column product"),
+        ("".join(f"{at // 3},{500 + at * 7 % 31},{1 + at % 3}\n" for at in range(200)), "--basket-column 1"),
+        ("sun,hot,yes,no\nrain,mild,no,yes\nsun,mild,no,no\n" * 30, "--layout table --no-header"),
+        ("1,tea,jam\n2,tea\n3,oat,tea,rye\n4,jam\n5,tea,jam,oat,rye\n", "--ignore-column 1"),
+        ("0,1,2\ntea,jam,\njam,oat,tea\n", "--layout baskets --header"),
+        ("item1,item2,item3,item4\ntea,jam\noat\nrye,tea,jam\n", "--layout baskets --header"),
+        ('id,items\n1,"tea,jam"\n2,"jam,tea"\n3,tea\n', "--item-column items"),
+        ("['tea', 'jam']\n['tea']\n", "list in brackets"),
+    ],
+)
+def test_untidy_exports_are_not_mined_as_baskets_either(write, content, advice):
+    with pytest.raises(InputError, match=advice):
+        mine(write("export.csv", content))
+
+
+def test_random_baskets_are_never_taken_for_another_layout(write):
+    rng = random.Random(0)
+    for names in (
+        [*map(str, range(12))],
+        [*"abcdefgh"],
+        [f"item{at}" for at in range(9)],
+        ["stock cubes", "7up", "B12", *"xyz"],
+    ):
+        for _ in range(100):
+            shortest = rng.randint(1, 4)
+            rows = [rng.sample(names, rng.randint(shortest, 4)) for _ in range(rng.choice([4, 8, 30, 90]))]
+            guard.check_baskets(Job(), "the rows", rows)
+
+
+@pytest.mark.parametrize(
+    "cells", [['"tea,jam"', "tea", '"jam, tea"'], ["\"['tea', 'jam']\"", "['tea']", "\"['jam', 'tea']\""]]
+)
+def test_baskets_packed_into_a_column(write, cells):
+    path = write("packed.csv", "id,items\n" + "".join(f"{at},{cell}\n" for at, cell in enumerate(cells)))
+    assert spelt(mine(path, item_column="items")) == {"tea": 3, "jam": 2, "jam tea": 2}
+
+
+def test_a_missing_token_is_no_key(write):
+    assert spelt(mine(write("lines.csv", "order,item\n1,tea\nNULL,jam\nNULL,oat\n"), missing="NULL", **LINES)) == {
+        "tea": 1
+    }
+    assert spelt(mine(pa.table({"order": [1, -1], "item": ["tea", "jam"]}), missing=-1, **LINES)) == {"tea": 1}
+
+
+def test_a_field_of_items_that_first_appears_late_is_not_lost(write):
+    with pytest.raises(InputError, match="differ from those of the first lines"):
+        mine(write("flags.jsonl", '{"tea": 1, "jam": 1}\n' * 5000 + '{"tea": 1, "oat": 1}\n'), layout="onehot")
+
+
+def test_a_map_that_matches_nothing(write):
+    with pytest.raises(InputError, match="None of the items is in the first column"):
+        mine([[1, 2]], item_map=write("names.csv", "tea,1\njam,2\n"))
+
+
+def test_headers_and_totals_inside_a_one_hot_file(write):
+    text = "id,a,b\nx,1,1E+00\n\ufeffid,a,b\ny,1,0E-9\nTotal,2,1\n"
+    assert spelt(mine(write("flags.csv", text), layout="onehot", ignore_column="id")) == {"a": 2, "b": 1, "a b": 1}
+
+
+def test_unusual_frames():
+    keys = pa.array([b"\xff" * 16, b"\xff" * 16, bytes(16)], pa.uuid())
+    assert mine(pa.table({"order": keys, "item": ["a", "b", "a"]}), **LINES).report.baskets == 2
+    assert mine(pd.DataFrame({"order": [*range(300), "C1"], "item": "a"}), **LINES).report.baskets == 301
+    assert spelt(mine(pd.DataFrame([[1, "a", "b"]], columns=list("opp")), basket_column=1, item_column=3)) == {"b": 1}
+    assert spelt(mine(pd.DataFrame({"age": pd.cut([3], [0, 9])}), layout="table")) == {"age=(0, 9]": 1}
+    assert spelt(mine(pd.DataFrame({"items": [frozenset("a"), None]}))) == {"a": 1}
+    assert spelt(mine(np.array([[1, 0], [1, 0]]), layout="onehot")) == {"1": 2}
+    with pytest.raises(InputError, match="layout='baskets', 'onehot'"):
+        mine(np.array([[1, 0], [1, 1]]))

@@ -69,11 +69,19 @@ def forms(folder, baskets, dialect, shuffler):
     long = {"basket_column": ["shop", "order"], "item_column": "item"}
     for name, rows, options in [
         ("ragged.csv", baskets, {"layout": "baskets"}),
-        ("padded.CSV", [[number, *row] for number, row in enumerate(padded)], {"layout": "baskets", "ignore_column": 1}),
+        (
+            "padded.CSV",
+            [[number, *row] for number, row in enumerate(padded)],
+            {"layout": "baskets", "ignore_column": 1},
+        ),
         ("long.csv", [["Sales", "", ""], [" Shop", "ORDER ", "Item"], *lines, ["Total", "", len(lines)]], long),
         ("bare.tsv", lines, {"basket_column": [1, 2], "item_column": 3, "no_header": True}),
-        ("counts.csv", [["id", *names], *([f"r{at}", *(2 * flag for flag in row)] for at, row in enumerate(flags))], {"layout": "onehot", "ignore_column": "id"}),
-    ]:  # fmt: skip
+        (
+            "counts.csv",
+            [["id", *names], *([f"r{at}", *(2 * flag for flag in row)] for at, row in enumerate(flags))],
+            {"layout": "onehot", "ignore_column": "id"},
+        ),
+    ]:
         path, reading = write_text(folder / name, rows, dialect)
         yield path, options | reading
     for part in (0, 1):

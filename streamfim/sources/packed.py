@@ -1,0 +1,37 @@
+"""Text in which each basket is packed into one cell, as `tea,jam` or as pandas writes a list: `['tea', 'jam']`."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfim.items.arrow import arrow_of, lists_of, view
+from streamfim.sources import cells, shape
+from streamfim.sources.batches import BatchReader
+from streamfim.sources.layout import find_column
+from streamfim.sources.reading import Chunks, Reading
+from streamfim.sources.text import Chunk
+
+_QUOTED = r"""^\s*(?:'(.*)'|"(.*)")\s*$"""
+
+
+def open_rows(reading: Reading, origin: str, names: list[str], sample: shape.Rows) -> Callable[[Chunk], Chunks] | None:
+    """None if the item column does not hold lists."""
+    item = find_column(origin, names, str(reading.job.item_column))
+    if not (separator := shape.packing_of([row[item] for row in sample if len(row) > item])):
+        return None
+    schema = pa.schema((name, pa.list_(pa.string()) if at == item else pa.string()) for at, name in enumerate(names))
+    reader = BatchReader(reading, origin, f"text with lists parted by {separator!r}", schema, lambda: None)
+
+    def read(chunk: Chunk) -> Chunks:
+        with chunk.rows() as rows:
+            chunk.check_widths(rows, len(names), may_stop_short=True)
+            spans = {name: cells.column_of(rows, names.index(name)) for name in reader.columns}
+            columns = {name: column.to_arrow(pa.string()) for name, column in spans.items()}
+        parts = pc.split_pattern(pc.utf8_trim(columns[names[item]], "[]{}"), separator)
+        lists = lists_of(view(parts.offsets), pc.replace_substring_regex(parts.values, _QUOTED, r"\1\2"))
+        is_blank = arrow_of(spans[names[item]].lengths == 0)
+        columns[names[item]] = pc.if_else(is_blank, pa.nulls(len(lists), lists.type), lists)
+        yield from reader.read(pa.RecordBatch.from_pydict(columns))
+
+    return read
