@@ -39,31 +39,33 @@ def resources(bench: Bench) -> Iterator[Row]:
     ]:
         one = _named("one thread", bench.streamfim([*job, "--threads", 1]))
         yield agreeing(f"{label}, two threads", bench.streamfim([*job, "--threads", 2]), one, 1.7)
+    profiled = bench.streamfim(mine)
+    sampling = Measured("the run", profiled.details["profiling_seconds"], 0)
+    yield Row("processor time spent on the profile", sampling, _named("the run", profiled), 50)
     feed, piped = [bench.generated("sparse", bench.size(5_000_000))], ["mine", "-", "--min-support", "0.05%"]
     once = _named("5 million", _times(bench.streamfim(piped, 256, feed), 10))
     yield agreeing("50 million through a pipe, 256MiB", bench.streamfim(piped, 256, feed * 10, runs=1), once, 1 / 12)
 
 
 def stores(bench: Bench) -> Iterator[Row]:
-    """Each store forced, at 512MiB. The last row of each workload is `auto` against the best of them."""
+    """Each store forced, at 512MiB (triangular only where it has a chance). The last row of each workload is `auto` against the best of them."""
     size = bench.size(10_000_000)
     workloads: dict[str, list[Any]] = {
         "sparse": [bench.generated("sparse", size), "--min-support", "0.05%"],
         "wide": [bench.generated("wide", size), "--min-count", 20],
         "wide at count 5": [bench.generated("wide", size), "--min-count", 5],
-        "a tenth of wide, 400,000 items, count 1, pairs": [
+        "100,000 wide baskets, 400,000 items, every pair": [
             bench.generated("wide", size // 100, "txt", "--items=400000"),
             "--min-count",
             1,
             "--max-length",
             2,
         ],
-        "wide, 400,000 items, count 2": [bench.generated("wide", size // 2, "txt", "--items=400000"), "--min-count", 2],
     }
     for label, job in workloads.items():
         forced = []
         for store in ("triangular", "pcy", "multistage", "multihash", "lmdb"):
-            if store != "triangular" or "400,000" not in label:
+            if store != "triangular" or label in ("sparse", "wide"):
                 forced.append(_named(store, bench.streamfim(["mine", *job, "--store", store], runs=1)))
                 yield Row(f"{label}: {store}", forced[-1])
         auto = bench.streamfim(["mine", *job], runs=1)

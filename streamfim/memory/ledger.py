@@ -39,6 +39,10 @@ class Ledger:
         self._room = budget.working
         self._lock = threading.RLock()
 
+    @property
+    def ungranted(self) -> int:
+        return self.budget.capacity - self.held.total() + self.held[SPOOL]
+
     def zeros(self, component: str, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """An array that is charged until its last view is gone, and then goes back to the system."""
         size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
@@ -84,7 +88,7 @@ class Ledger:
 
     def _grant(self, component: str, size: int) -> None:
         with self._lock:
-            granted = self.held.total() - self.held[SPOOL] + size
+            granted = self.budget.capacity - self.ungranted + size
             if granted > self.budget.capacity:
                 raise self.budget.shortage(f"this job's {component}", granted, share=0.75)
             self.held[component] += size

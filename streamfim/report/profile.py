@@ -42,7 +42,7 @@ class Pass:
     def line(self) -> str:
         name = f"{self.name} ({self.store})" if self.store else self.name
         if self.resumed:
-            return f"{name:<26} taken from the checkpoint"
+            return f"{name:<13}  taken from the checkpoint"
         holders = sorted(self.memory.keys() - {"interpreter"}, key=lambda holder: -self.memory[holder])
         held = "".join(f", {holder} {format_bytes(self.memory[holder])}" for holder in holders[:1])
         details = [f"read {format_bytes(self.bytes_read)} ({self.reads})"]
@@ -54,7 +54,7 @@ class Pass:
             else []
         )
         return (
-            f"{name:<26}{self.seconds:5.2f} s  peak {format_bytes(self.peak_rss_bytes)} "
+            f"{name:<13} {self.seconds:5.2f} s  peak {format_bytes(self.peak_rss_bytes)} "
             f"(plan {format_bytes(self.planned_bytes)}{held})  {', '.join(details)}"
         ) + (f"\n  {self.why}" if self.why else "")
 
@@ -76,6 +76,7 @@ class Profile:
         self.timeline: list[tuple[float, int]] = []
         self.outside = 0
         """Resident bytes that the budget does not cover."""
+        self.sampling_seconds = 0.0
         self.is_logged = True
         self._origin = time.perf_counter()
         self._ledger = ledger
@@ -180,6 +181,7 @@ class Profile:
         while True:
             self._note(record, resident_bytes())
             if last:
+                self.sampling_seconds += time.thread_time()
                 return
             last = finished.wait(SAMPLE_SECONDS)
 

@@ -66,6 +66,7 @@ def report_of(run: Run, results: int | None, digest: dict[str, Any]) -> Report:
         | {
             "results": results,
             "seconds": max((record["started"] + record["seconds"] for record in passes), default=0),
+            "profiling_seconds": profile.sampling_seconds,
             "budget_bytes": budget.total,
             "outside_budget_bytes": run.outside,
             "peak_rss_bytes": peak_bytes(run),

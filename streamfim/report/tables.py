@@ -37,7 +37,8 @@ def shown_columns(rows: Sequence[Row]) -> list[str]:
 
 
 def is_numeric(rows: Sequence[Row], name: str) -> bool:
-    return any(isinstance(row[name], int | float) or str(row[name])[:1].isdigit() for row in rows[:1])
+    values = [row[name] for row in rows if row[name] is not None]
+    return any(isinstance(value, int | float) or str(value)[:1].isdigit() for value in values[:1])
 
 
 def rich_table(rows: Sequence[Row]) -> "Table":

@@ -11,6 +11,7 @@ import pyarrow as pa
 from streamfim import api
 from streamfim.association.generation import RuleListing
 from streamfim.errors import InputError, StreamfimError
+from streamfim.memory.ledger import BUFFERS
 from streamfim.report import summary
 from streamfim.report.summary import Report
 from streamfim.report.tables import html_table, text_table
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import pandas
 
 SHOWN_ROWS = 15
+_PLOTTING_BYTES = 80 << 20
 _MLXTEND_MEASURES = [
     "antecedent_support",
     "consequent_support",
@@ -104,7 +106,10 @@ class Result:
         if job.output or job.format:
             self.write(job.output or STANDARD_OUTPUT, job.format)
         if job.report:
-            summary.write_report(lambda: self.report, job.report)
+            ledger, is_page = self._run.site.ledger, not job.report.lower().endswith(".json")
+            _ = self._digest
+            with ledger.reserve(BUFFERS, min(_PLOTTING_BYTES * is_page, ledger.ungranted)):
+                summary.write_report(lambda: self.report, job.report)
 
     def listing_of(self, *contents: str) -> Listing:
         if (content := self._listing.about["content"]) not in contents:

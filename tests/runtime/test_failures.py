@@ -3,6 +3,7 @@
 import gc
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -70,7 +71,9 @@ def test_a_run_killed_in_any_pass_resumes_to_the_same_bytes(baskets, lines, tmp_
     arguments = [*job.split(), "--min-count", 8, "--work-dir", "work", "-o", "out.parquet"]
     unbroken = spilling(*arguments, cwd=tmp_path)
     passes = list(
-        dict.fromkeys(line[:26].partition(" (")[0].strip() for line in unbroken.stderr.splitlines() if " peak " in line)
+        dict.fromkeys(
+            re.split(r" \(| +[\d.]+ s ", line)[0] for line in unbroken.stderr.splitlines() if " peak " in line
+        )
     )
     expected, rng = (tmp_path / "out.parquet").read_bytes(), random.Random(0)
     assert len(passes) >= 7
