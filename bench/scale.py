@@ -48,7 +48,7 @@ def resources(bench: Bench) -> Iterator[Row]:
 
 
 def stores(bench: Bench) -> Iterator[Row]:
-    """Each store forced, at 512MiB (triangular only where it has a chance). The last row of each workload is `auto` against the best of them."""
+    """Each store forced at 512MiB (`triangular` only where it has a chance), and `auto` against the best."""
     size = bench.size(10_000_000)
     workloads: dict[str, list[Any]] = {
         "sparse": [bench.generated("sparse", size), "--min-support", "0.05%"],

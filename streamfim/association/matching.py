@@ -88,7 +88,7 @@ class Places:
     def __init__(self, site: Site, stored: Stored, catalog: Catalog, top: int) -> None:
         self.site, self._stored, self._top, self.items = site, stored, top, len(catalog)
         labels = np.arange(len(catalog), dtype=np.uint32)
-        self._recoder = Recoder(stored, Problem(labels, catalog.counts, len(labels), Prefix(0)), shortest=0)
+        self._recoder = Recoder(site, stored, Problem(labels, catalog.counts, len(labels), Prefix(0)), shortest=0)
         self._taken: Spool | None = None
 
     def sweep(self, matcher: Matcher, use: Callable[["Matches"], None], keep: bool) -> None:
@@ -99,7 +99,7 @@ class Places:
 
         def work(task: tuple[int, I64], thread: int) -> None:
             block, entry = task
-            baskets = self._recoder.read(entry[None], thread)
+            baskets = self._recoder.read(entry[None])
             for start in range(0, baskets.size, step):
                 piece = baskets.slice(start, start + step)
                 fresh = np.full((piece.size, self._top), NONE, np.uint32)

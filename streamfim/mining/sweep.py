@@ -1,5 +1,6 @@
 """A sweep over stored baskets, which are recoded to a problem's ranks as they are read."""
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -33,7 +34,7 @@ class Stored:
 
 
 class Recoder:
-    def __init__(self, stored: Stored, problem: Problem, shortest: int) -> None:
+    def __init__(self, site: Site, stored: Stored, problem: Problem, shortest: int) -> None:
         """Baskets that are left with fewer than `shortest` items are dropped."""
         self._stored = stored
         self._shortest = shortest
@@ -43,29 +44,34 @@ class Recoder:
         self._ranks[problem.labels] = np.arange(problem.items)
         self._ranks[problem.required] = _REQUIRED
         self._editions = {} if stored.labels is None else {int(row[0]): row for row in stored.labels.directory}
-        self._recent: dict[int, dict[int, U32]] = {}
+        self._recent: dict[int, U32] = {}
+        self._most_recent = 2 * site.threads
+        self._lock = threading.Lock()
 
-    def read(self, entries: I64, thread: int = 0) -> Sets:
+    def read(self, entries: I64) -> Sets:
         """The blocks that these rows of the directory describe, as one. `LANES` items can be read past its end."""
         items, offsets = np.empty(entries[:, 4].sum() + LANES, np.uint32), [np.zeros(1, np.int64)]
         for entry in entries:
             stored_items, lengths, edition, *_ = self._stored.baskets.read(entry)
             ends = np.full(len(lengths) + 1, offsets[-1][-1])
-            ranks = self._ranks_of(int(edition[0]), thread)
+            ranks = self._ranks_of(int(edition[0]))
             kept = _recode(stored_items, lengths, ranks, self._required, self._shortest, Sets(items, ends))
             offsets += [ends[1 : kept + 1]] if kept else []
         return Sets(items[: offsets[-1][-1]], np.concatenate(offsets))
 
-    def _ranks_of(self, edition: int, thread: int) -> U32:
+    def _ranks_of(self, edition: int) -> U32:
+        """Neighbouring blocks come from as many editions as there were threads to read them."""
         if self._stored.labels is None:
             return self._ranks
-        recent = self._recent.setdefault(thread, {})
-        if edition not in recent:
-            while sum(ranks.nbytes for ranks in recent.values()) > 4 * MIB:
-                del recent[next(iter(recent))]
-            (labels,) = self._stored.labels.read(self._editions[edition])
-            recent[edition] = self._ranks.take(labels, mode="clip")
-        return recent[edition]
+        with self._lock:
+            ranks = self._recent.pop(edition, None)
+            if ranks is None:
+                (labels,) = self._stored.labels.read(self._editions[edition])
+                ranks = self._ranks.take(labels, mode="clip")
+            self._recent[edition] = ranks
+            if len(self._recent) > self._most_recent:
+                del self._recent[next(iter(self._recent))]
+        return ranks
 
 
 def chunks_of(stored: Stored, most_items: int) -> Iterator[I64]:
@@ -83,12 +89,12 @@ def sweep(
     most_items: int = MIB // 2,
 ) -> None:
     """Call `visit(baskets, thread, chunk)` with every basket, on all threads."""
-    recoder, most_items = Recoder(stored, problem, shortest), site.share(0.1 / _BYTES_PER_ITEM, most_items)
+    recoder, most_items = Recoder(site, stored, problem, shortest), site.share(0.1 / _BYTES_PER_ITEM, most_items)
     site.profile.begin_sweep(stored.baskets.tape.size)
 
     def work(task: tuple[int, I64], thread: int) -> None:
         chunk, entries = task
-        baskets = recoder.read(entries, thread)
+        baskets = recoder.read(entries)
         if baskets.size:
             visit(baskets, thread, chunk)
         site.profile.advance(int(entries[:, 3].sum()))

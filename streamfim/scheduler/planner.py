@@ -45,7 +45,7 @@ def choose_store(team: Team, stored: Stored, problem: Problem, min_count: int, w
 
 def _estimate_pairs(site: Site, stored: Stored, problem: Problem) -> float:
     """From blocks all along the spool, since a sorted file's start is unlike its end."""
-    directory, recoder = stored.baskets.directory, Recoder(stored, problem, shortest=2)
+    directory, recoder = stored.baskets.directory, Recoder(site, stored, problem, shortest=2)
     sample = directory[:: max(1, len(directory) // _SAMPLED_BLOCKS)]
     lengths = (recoder.read(entry[None]).lengths.astype(float) for entry in sample)
     pairs = sum(float(np.dot(length, length - 1)) / 2 for length in lengths)

@@ -1,8 +1,18 @@
 """Small inputs on which miners are known to go wrong."""
 
+import numpy as np
 import pytest
 
 import streamfim
+from streamfim.memory.budget import Budget
+from streamfim.mining.dense import Packed
+from streamfim.mining.findings import Findings, Wanted
+from streamfim.mining.problem import Goal, Prefix, Problem
+from streamfim.results.expand import expanded
+from streamfim.results.rows import Rows, all_rows
+from streamfim.runtime.site import Site
+from streamfim.scheduler import depth_first
+from streamfim.scratch.folder import WorkFolder
 from tests.support import itemsets_of, parse_baskets, spelt
 
 TEXTBOOK = parse_baskets(
@@ -93,3 +103,16 @@ def test_the_plans_ladder_counts_what_mine_would_find():
         assert rung["itemsets"] == len(
             streamfim.mine(TEXTBOOK, min_count=rung["min_count"], include="cat", kind="closed")
         )
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_the_search_does_not_wrap_counts_above_32_bits(fits):
+    """Three merged rows of weight 2^33: {0, 1, 2}, {0, 1} and {0}."""
+    site, weight = Site(Budget.divide(None, 1), WorkFolder(None)), 1 << 33
+    blocks, goal = site.spool(), Goal(weight + 1)
+    blocks.append(np.array([[0b111], [0b011], [0b001]]), np.array([33]))
+    problem = Problem(np.arange(3, dtype=np.uint32), weight * np.array([3, 2, 1]), 3, Prefix(3 * weight))
+    findings = Findings(site.spool(), Wanted(goal, 100))
+    found = depth_first._search_packed(site, Packed(blocks, fits), problem, None, findings)
+    rows = Rows.joined(list(all_rows(expanded(site, found.families, goal))))
+    assert sorted(rows.figures[:, 0]) == [2 * weight, 2 * weight, 3 * weight]
