@@ -11,7 +11,6 @@ import numpy as np
 
 from streamfim.items.catalog import Catalog
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
-from streamfim.items.sorting import sort_labels
 from streamfim.jit.intrinsics import MIXER, part, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix, unsigned
@@ -201,7 +200,6 @@ def _match(trie: _Trie, baskets: Sets, taken: U32Matrix, offers: I64Matrix, is_h
             first_open += 1
         if first_open == taken.shape[1]:
             continue
-        sort_labels(items)
         held = 0
         for item in items:
             is_held[item] = True

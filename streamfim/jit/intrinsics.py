@@ -23,13 +23,17 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int
     return builder.gep(array.data, [arguments[at + 1]])
 
 
+def _store(builder: Any, value: Any, address: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
+
+
 def _repeated(builder: Any, lanes: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(lanes, None), builder.trunc(value, lanes.element), _HALF(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_HALF, lanes.count), None))
 
 
 def _compare_lanes(builder: Any, operator: str, address: Any, lanes: Any, value: Any) -> Any:
-    outcomes = builder.icmp_signed(
+    outcomes = builder.icmp_unsigned(
         operator, builder.load(address, typ=lanes, align=1), _repeated(builder, lanes, value)
     )
     return builder.zext(builder.bitcast(outcomes, ir.IntType(lanes.count)), _WORD)
@@ -92,8 +96,7 @@ def load_word(typing_context: Any, data: Any, position: Any) -> Any:
 @intrinsic
 def store_word(typing_context: Any, data: Any, position: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), _WORD.as_pointer())
-        builder.store(arguments[2], address, align=1)
+        _store(builder, arguments[2], _address(context, builder, signature, arguments))
 
     return types.none(data, types.int64, types.int64), generate
 
@@ -139,12 +142,8 @@ def copy_lanes(typing_context: Any, source: Any, start: Any, target: Any, positi
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = builder.load(_address(context, builder, signature, arguments), typ=_LANES, align=1)
-        address = _address(context, builder, signature, arguments, 2)
-        builder.store(
-            builder.add(lanes, _repeated(builder, _LANES, arguments[4])),
-            builder.bitcast(address, _LANES.as_pointer()),
-            align=1,
-        )
+        lanes = builder.add(lanes, _repeated(builder, _LANES, arguments[4]))
+        _store(builder, lanes, _address(context, builder, signature, arguments, 2))
 
     return types.none(source, types.int64, target, types.int64, types.int64), generate
 
@@ -172,9 +171,30 @@ def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
 
 @intrinsic
 def values_below(typing_context: Any, values: Any, position: Any, bound: Any) -> Any:
-    """A bit for each of `LANES` values from `values[position]` on, set where it is below `bound`. All are 31-bit."""
+    """A bit for each of `LANES` values from `values[position]` on, set where it is below `bound`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _compare_lanes(builder, "<", _address(context, builder, signature, arguments), _LANES, arguments[2])
 
     return types.int64(values, types.int64, types.int64), generate
+
+
+@intrinsic
+def sort_lanes(typing_context: Any, source: Any, start: Any, target: Any, position: Any, count: Any) -> Any:
+    """Copies `count` values, at most `LANES`, in ascending order, by a bitonic network. Both arrays need room."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def numbers(values: Any) -> Any:
+            return ir.Constant(_LANES, list(values))
+
+        lanes = builder.load(_address(context, builder, signature, arguments), typ=_LANES, align=1)
+        is_used = builder.icmp_unsigned("<", numbers(range(LANES)), _repeated(builder, _LANES, arguments[4]))
+        lanes = builder.select(is_used, lanes, numbers([-1] * LANES))
+        for flip in (1, 3, 1, 7, 2, 1, 15, 4, 2, 1):
+            others = builder.shuffle_vector(lanes, lanes, numbers(lane ^ flip for lane in range(LANES)))
+            lower, higher = (builder.select(builder.icmp_unsigned(way, lanes, others), lanes, others) for way in "<>")
+            picks = numbers(lane + LANES * (lane > lane ^ flip) for lane in range(LANES))
+            lanes = builder.shuffle_vector(lower, higher, picks)
+        _store(builder, lanes, _address(context, builder, signature, arguments, 2))
+
+    return types.none(source, types.int64, target, types.int64, types.int64), generate

@@ -22,3 +22,8 @@ unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 NONE = 0xFFFF_FFFF
 """In an array of item numbers: no item."""
+
+
+def padded_bytes(size: int) -> U8:
+    """Bytes at any of which a kernel may load or store a whole word."""
+    return np.empty(size + 8, np.uint8)[:size]

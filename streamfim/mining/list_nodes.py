@@ -6,6 +6,7 @@ its first entry's position in the high half of a word, and its number of entries
 
 from typing import NamedTuple
 
+from streamfim.items.narrow import Narrow, number_at
 from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import part, prefetch
 from streamfim.jit.kernel import helper, large_helper
@@ -33,7 +34,7 @@ _PREFETCH_SPANS = 6
 class Rows(NamedTuple):
     """The baskets of a node that is about to be opened, in its parent's columns."""
 
-    entries: U32
+    entries: Narrow
     spans: I64
     labels: I64
     leading: int
@@ -43,9 +44,11 @@ class Rows(NamedTuple):
 
 
 @helper
-def _entries_of(rows: Rows, span: int) -> U32:
-    prefetch(rows.entries, rows.spans[unsigned(min(span + _PREFETCH_SPANS, len(rows.spans) - 1))] >> 32)
-    return part(rows.entries, rows.spans[span] >> 32, rows.spans[span] & NONE)
+def _positions(rows: Rows, span: int) -> range:
+    ahead = rows.spans[unsigned(min(span + _PREFETCH_SPANS, len(rows.spans) - 1))] >> 32
+    prefetch(rows.entries.data, ahead * rows.entries.width)
+    start = rows.spans[span] >> 32
+    return range(start, start + (rows.spans[span] & NONE))
 
 
 @helper
@@ -81,11 +84,13 @@ def _count_columns(space: Workspace, rows: Rows) -> tuple[int, int]:
     is_crowded = total > len(rows.labels)
     for span in range(len(rows.spans)):
         if is_crowded:
-            for entry in _entries_of(rows, span):
+            for position in _positions(rows, span):
+                entry = number_at(rows.entries, position)
                 counts[unsigned(entry >> 1)] += 1
                 row_count += entry & 1
         else:
-            for entry in _entries_of(rows, span):
+            for position in _positions(rows, span):
+                entry = number_at(rows.entries, position)
                 met[unsigned(distinct)] = entry >> 1
                 distinct += counts[unsigned(entry >> 1)] == 0
                 counts[unsigned(entry >> 1)] += 1
@@ -167,7 +172,8 @@ def _build_matrix(space: Workspace, rows: Rows, node: Node, width: int) -> None:
     fill(matrix, 0)
     row, spare = -1, node.columns
     for span in range(len(rows.spans) if width else 0):
-        for entry in _entries_of(rows, span):
+        for position in _positions(rows, span):
+            entry = number_at(rows.entries, position)
             row += entry & 1
             column = min(signed(new_columns[unsigned(entry >> 1)]), spare)
             matrix[unsigned(column * width + (row >> 6))] |= 1 << (row & 63)
@@ -186,7 +192,8 @@ def _build_lists(space: Workspace, rows: Rows, node: Node, entry_count: int) -> 
     node.top = end + entry_count // 2 + 1
     copied, size, starts_row = part(space.halves, 2 * end, entry_count + 1), 0, 0
     for span in range(len(rows.spans)):
-        for entry in _entries_of(rows, span):
+        for position in _positions(rows, span):
+            entry = number_at(rows.entries, position)
             column = signed(new_columns[unsigned(entry >> 1)])
             starts_row |= entry & 1
             copied[unsigned(size)] = column << 1 | starts_row
@@ -210,4 +217,4 @@ def _build_lists(space: Workspace, rows: Rows, node: Node, entry_count: int) -> 
 def rows_of_child(space: Workspace, parent: Node, child: int) -> Rows:
     start, stop = space.words[parent.table + child], space.words[parent.table + child + 1]
     labels = part(space.words, parent.labels, parent.columns)
-    return Rows(space.halves, part(space.words, start, stop - start), labels, child, child)
+    return Rows(space.entries, part(space.words, start, stop - start), labels, child, child)

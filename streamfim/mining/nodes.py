@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from streamfim.items.narrow import Narrow
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
 from streamfim.jit.types import I64, U32, unsigned
@@ -52,7 +53,8 @@ class Workspace(NamedTuple):
     words: I64
     """The arena. Tables stay below `state.limit`; the rest is for the nodes under them."""
     halves: U32
-    """The same memory, for lists of items."""
+    entries: Narrow
+    """The same memory, to write and to read lists of items."""
     nodes: Annotated[np.ndarray, NODE]
     state: Annotated[np.ndarray, STATE]
     path: U32

@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, members, offsets_of, ranges_within
-from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right
+from streamfim.items.narrow import Narrow, number_at, put_number
+from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools, signed, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.pairs import Pairs
 from streamfim.mining.problem import ALL, Problem
-from streamfim.mining.sweep import Stored, in_order, sweep
+from streamfim.mining.sweep import Stored, sweep
 from streamfim.runtime.site import Site
 from streamfim.scratch.partitions import MOST_PARTITIONS, Partitions, deal, new_partitions
 from streamfim.scratch.spool import Spool
@@ -48,7 +49,8 @@ class Partners(NamedTuple):
 class Grouping:
     bounds: I64
     """Partition i has the ranks from `bounds[i]` up to `bounds[i + 1]`."""
-    dtype: str
+    width: int
+    """The bytes of an entry."""
     largest: int
     """The entries of the largest projection."""
 
@@ -76,7 +78,8 @@ def group_ranks(site: Site, problem: Problem, partners: Partners) -> Grouping:
     usual = min(load_limit(site) // 7, total // (8 * site.threads * site.sites))
     size = max(1, usual, 2 * total // (MOST_PARTITIONS * site.sites))
     bounds = [0, *(stop for _, stop in ranges_within(offsets_of(partners.entries), size))]
-    return Grouping(np.array(bounds), "u2" if problem.items <= 1 << _HALF_BITS else "u4", int(partners.entries.max()))
+    width = max(2, (2 * problem.items - 1).bit_length() + 7 >> 3)
+    return Grouping(np.array(bounds), width, int(partners.entries.max()))
 
 
 def project(site: Site, stored: Stored, problem: Problem, partners: Partners, grouping: Grouping) -> Partitions:
@@ -87,18 +90,18 @@ def project(site: Site, stored: Stored, problem: Problem, partners: Partners, gr
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
         index = _Index(np.zeros(problem.items + 2, np.int64), np.empty(len(baskets.items) + _PREFETCH_ROWS, np.int64))
-        baskets = baskets if partners.both_ways else in_order(baskets)
         _index_rows(baskets, is_owner, partners.both_ways, index)
-        entries = np.empty(buffer_entries + _TILE + int(baskets.lengths.max()) + 2 * LANES, np.uint32)
+        tile = np.empty(_TILE + int(baskets.lengths.max()) + LANES, np.uint32)
+        entries = Narrow.empty(buffer_entries + len(tile) + 2 * HEADER, grouping.width)
         starts, row = np.empty(problem.leading + 1, np.int64), 0
         while row < index.offsets[problem.leading]:
             site.check()
-            row = _deliver(baskets.items, index, row, partners, buffer_entries, entries, starts)
-            cuts = starts[grouping.bounds]
-            deal(partitions, entries[: cuts[-1]].astype(grouping.dtype, copy=False), cuts[:-1], cuts[1:])
+            row = _deliver(baskets.items, index, row, partners, buffer_entries, tile, entries, starts)
+            cuts = starts[grouping.bounds] * grouping.width
+            deal(partitions, entries.data, cuts[:-1], cuts[1:])
 
-    site.scratch.expect(int(partners.entries.sum()) * np.dtype(grouping.dtype).itemsize // site.sites)
-    with site.buffers(6 * buffer_entries + site.share(0.05, 8 * MIB)):
+    site.scratch.expect(int(partners.entries.sum()) * grouping.width // site.sites)
+    with site.buffers(grouping.width * buffer_entries + site.share(0.05, 8 * MIB)):
         if is_owner.any():
             sweep(site, stored, problem, visit, shortest=2, most_items=1024 * KIB)
     return partitions
@@ -109,7 +112,7 @@ class Runs(NamedTuple):
     spans: I64
 
     @classmethod
-    def within(cls, entries: U32) -> "Runs":
+    def within(cls, entries: Narrow) -> "Runs":
         """In order of their owners."""
         count = _find_runs(entries, cls(np.empty(0, np.int64), np.empty(0, np.int64)))
         runs = cls(np.empty(count, np.int64), np.empty(count, np.int64))
@@ -118,10 +121,10 @@ class Runs(NamedTuple):
         return cls(runs.owners[order], runs.spans[order])
 
 
-def gather_spans(entries: U32, spans: I64) -> U32:
-    gathered = np.empty((spans & NONE).sum(), np.uint32)
+def gather_spans(entries: Narrow, spans: I64, width: int = 4) -> U8:
+    gathered = Narrow.empty(int((spans & NONE).sum()), width)
     _gather_spans(entries, spans, gathered)
-    return gathered
+    return gathered.data
 
 
 class _Index(NamedTuple):
@@ -135,39 +138,41 @@ class _Index(NamedTuple):
 def _index_rows(baskets: Sets, is_owner: Bools, whole: bool, index: _Index) -> None:
     """A span is the whole basket, or the items before the owner. This also turns the items into entries."""
     offsets, items = index.offsets, baskets.items
-    for item in items:
-        offsets[unsigned(item + 2)] += 1
-    for rank in range(len(is_owner)):
-        offsets[rank + 2] = offsets[rank + 1] + offsets[rank + 2] * is_owner[rank]
-    spare = len(index.spans) - 1
-    for row in range(len(baskets.offsets) - 1):
-        basket, start = members(baskets, row), baskets.offsets[row]
-        for position in range(len(basket)):
-            item = basket[position]
-            place, is_listed = offsets[unsigned(item + 1)], is_owner[item]
-            index.spans[unsigned(place if is_listed else spare)] = start << 32 | (len(basket) if whole else position)
-            offsets[unsigned(item + 1)] = place + is_listed
     for position in range(len(items)):
         items[position] <<= 1
     for row in range(len(baskets.offsets) - 1):
         items[unsigned(baskets.offsets[row])] |= 1
+    for entry in items:
+        offsets[unsigned((entry >> 1) + 2)] += 1
+    for rank in range(len(is_owner)):
+        offsets[rank + 2] = offsets[rank + 1] + offsets[rank + 2] * is_owner[rank]
+    spare, row = len(index.spans) - 1, -1
+    for position in range(len(items)):
+        item, row = signed(items[position] >> 1), row + (items[position] & 1)
+        start, end = baskets.offsets[unsigned(row)], baskets.offsets[unsigned(row + 1)] if whole else position
+        place, is_listed = offsets[unsigned(item + 1)], is_owner[unsigned(item)]
+        prefetch(index.spans, place + 8)
+        index.spans[unsigned(place if is_listed else spare)] = start << 32 | end - start
+        offsets[unsigned(item + 1)] = place + is_listed
 
 
 @helper
-def _keep_partners(entries: U32, flags: U8) -> int:
-    """In place. A dropped entry hands the start of its row on to the next."""
-    size = starts_row = 0
-    for entry in entries:
-        is_kept = signed(flags[unsigned(entry >> 1)])
-        starts_row |= entry & 1
-        entries[unsigned(size)] = entry | starts_row
-        size += is_kept
-        starts_row &= ~is_kept
-    return size
+def _keep_partners(rows: U32, flags: U8, entries: Narrow, size: int) -> int:
+    """Appends to `size` entries, and returns their new number. A dropped one hands the start of its row on."""
+    end, starts_row = size * entries.width, 0
+    for index in range(len(rows)):
+        entry = signed(rows[index])
+        kept_bytes = signed(flags[unsigned(entry >> 1)]) * entries.width
+        store_word(entries.data, end, entry | starts_row)
+        starts_row = 0 if kept_bytes else starts_row | entry & 1
+        end += kept_bytes
+    return end // entries.width
 
 
 @kernel
-def _deliver(items: U32, index: _Index, row: int, partners: Partners, enough: int, entries: U32, starts: I64) -> int:
+def _deliver(
+    items: U32, index: _Index, row: int, partners: Partners, enough: int, tile: U32, entries: Narrow, starts: I64
+) -> int:
     """Writes runs from the index's `row` on, until `enough` entries are written. Returns the next row.
 
     Rows are first copied whole and then filtered in one flat loop, since a loop per row is mispredicted.
@@ -181,42 +186,42 @@ def _deliver(items: U32, index: _Index, row: int, partners: Partners, enough: in
         flags = part(partners.flags, owner * partners.stride % partners.size, len(starts))
         size += HEADER
         while row < stop and size < enough + HEADER and copied <= _COPIES_PER_CALL:
-            end = size
-            while row < stop and end - size < _TILE:
+            end = 0
+            while row < stop and end < _TILE:
                 prefetch(items, shift_right(index.spans[unsigned(row + _PREFETCH_ROWS)], 32))
                 start, length = index.spans[unsigned(row)] >> 32, index.spans[unsigned(row)] & NONE
-                copy_lanes(items, start, entries, end, 0)
+                copy_lanes(items, start, tile, end, 0)
                 for lane in range(LANES, length, LANES):
-                    copy_lanes(items, start + lane, entries, end + lane, 0)
+                    copy_lanes(items, start + lane, tile, end + lane, 0)
                 end, row = end + length, row + 1
-            copied += end - size
-            size += _keep_partners(part(entries, size, end - size), flags)
+            copied += end
+            size = _keep_partners(part(tile, 0, end), flags, entries, size)
         length = size - header - HEADER
-        entries[header], entries[header + 1] = owner, length >> _HALF_BITS
-        entries[header + 2] = length & (1 << _HALF_BITS) - 1
+        put_number(entries, header, owner)
+        put_number(entries, header + 1, length >> _HALF_BITS)
+        put_number(entries, header + 2, length & (1 << _HALF_BITS) - 1)
         size = size if length else header
     starts[len(starts) - 1] = size
     return row
 
 
 @kernel
-def _find_runs(entries: U32, runs: Runs) -> int:
+def _find_runs(entries: Narrow, runs: Runs) -> int:
     """Returns their number, and fills `runs` if it has room."""
     position = count = 0
-    while position < len(entries):
-        length = signed(entries[position + 1]) << _HALF_BITS | entries[position + 2]
+    while position * entries.width < len(entries.data):
+        length = number_at(entries, position + 1) << _HALF_BITS | number_at(entries, position + 2)
         if count < len(runs.owners):
-            runs.owners[count], runs.spans[count] = entries[position], (position + HEADER) << 32 | length
+            runs.owners[count], runs.spans[count] = number_at(entries, position), (position + HEADER) << 32 | length
         position += HEADER + length
         count += 1
     return count
 
 
 @kernel
-def _gather_spans(entries: U32, spans: I64, gathered: U32) -> None:
-    size = 0
+def _gather_spans(entries: Narrow, spans: I64, gathered: Narrow) -> None:
+    end = 0
     for span in spans:
-        source, target = part(entries, span >> 32, span & NONE), part(gathered, size, span & NONE)
-        for index in range(len(source)):
-            target[index] = source[index]
-        size += len(source)
+        for position in range(span >> 32, (span >> 32) + (span & NONE)):
+            store_word(gathered.data, end, number_at(entries, position))
+            end += gathered.width

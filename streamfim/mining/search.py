@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfim.items.narrow import Narrow
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U32, unsigned
+from streamfim.jit.types import I64, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
@@ -27,7 +28,7 @@ _LARGEST_ARENA = 4096 * MIB
 class Roots(NamedTuple):
     """Projections to search. Root i is the item of rank `owners[i]`, or the whole problem if that is -1."""
 
-    entries: U32
+    entries: Narrow
     spans: I64
     span_offsets: I64
     owners: I64
@@ -36,7 +37,7 @@ class Roots(NamedTuple):
     leading: int
 
     @classmethod
-    def of(cls, problem: Problem, entries: U32, spans: I64, span_offsets: I64, owners: I64) -> "Roots":
+    def of(cls, problem: Problem, entries: Narrow, spans: I64, span_offsets: I64, owners: I64) -> "Roots":
         # One more than its support keeps the whole problem from having perfect extensions of its own.
         supports = np.where(owners < 0, problem.prefix.support + 1, problem.counts[owners])
         return cls(entries, spans, span_offsets, owners, supports, problem.labels.astype(np.int64), problem.leading)
@@ -66,6 +67,7 @@ class Searcher:
         self.space = Workspace(
             words=words,
             halves=words.view(np.uint32),
+            entries=Narrow.of(words.view(np.uint32)),
             nodes=np.zeros(min(items, _DEEPEST) + 2, NODE),
             state=np.zeros(1, STATE),
             path=np.resize(prefix.fixed, longest),
@@ -134,7 +136,7 @@ class Searcher:
             child = parent.next_child - 1
             start, stop = space.words[parent.table + child :][:2]
             labels = space.words[parent.labels :][: parent.columns]
-            rows = Rows(space.halves, space.words[start:stop], labels, child, child)
+            rows = Rows(space.entries, space.words[start:stop], labels, child, child)
         else:
             start, stop = roots.span_offsets[next_root - 1 :][:2]
             owner = roots.owners[next_root - 1]

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from streamfim.items.narrow import Narrow
 from streamfim.items.sets import Sets, offsets_of, ranges_within
-from streamfim.jit.types import NONE, U32
+from streamfim.jit.types import NONE, U8, U32
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock
@@ -57,7 +58,7 @@ class Searches:
 
     def of_baskets(self, stored: Stored) -> None:
         """For a problem that `fits_unprojected`."""
-        entries = self._site.ledger.zeros(SEARCH, self._problem.entries, np.uint32)
+        entries = self._site.ledger.zeros(SEARCH, self._problem.entries + 2, np.uint32)[:-2]
         chunks: list[tuple[int, U32]] = []
 
         def load(baskets: Sets, thread: int, chunk: int) -> None:
@@ -69,12 +70,12 @@ class Searches:
             sweep(self._site, stored, self._problem, load)
             np.concatenate([entries[:0], *(flagged for _, flagged in sorted(chunks))], out=entries)
             chunks.clear()
-        roots = Roots.of(self._problem, entries, np.array([len(entries)]), np.arange(2), np.array([-1]))
+        roots = Roots.of(self._problem, Narrow.of(entries), np.array([len(entries)]), np.arange(2), np.array([-1]))
         self._share_children(roots, 2 * _TABLE_BYTES_PER_ENTRY * len(entries), lambda one: one.open_root(roots))
 
     def of_bits(self, block: BitBlock) -> None:
         nothing = np.empty(0, np.int64)
-        roots = Roots.of(self._problem, nothing.astype(np.uint32), nothing, nothing, nothing)
+        roots = Roots.of(self._problem, Narrow.empty(0, 4), nothing, nothing, nothing)
         table_bytes = 8 * block.matrix.nbytes + 1024 * block.matrix.shape[1]
         with self._site.ledger.reserve(SEARCH, block.matrix.nbytes):
             self._share_children(roots, table_bytes, lambda searcher: searcher.place_root(block))
@@ -86,7 +87,7 @@ class Searches:
             index: range(*grouping.bounds[index : index + 2])
             for index in range(site.index, len(partitions), site.sites)
         }
-        loads = [self._load_bytes(partitions[index], ranks, grouping.dtype) for index, ranks in mine.items()]
+        loads = [self._load_bytes(partitions[index], ranks, grouping.width) for index, ranks in mine.items()]
 
         @functools.cache
         def searcher(thread: int) -> Searcher:
@@ -94,9 +95,9 @@ class Searches:
 
         def search(index: int, thread: int) -> None:
             ranks = mine[index]
-            for ranks_part, partition in self._loadable(partitions[index], ranks, grouping.dtype):
+            for ranks_part, partition in self._loadable(partitions[index], ranks, grouping.width):
                 task = first_task + index * _TASKS_PER_PARTITION + ranks_part.start - ranks.start
-                self._search_ranks(searcher(thread), partition, ranks_part, grouping.dtype, task)
+                self._search_ranks(searcher(thread), partition, ranks_part, grouping.width, task)
             site.profile.advance(partitions[index].tape.size)
             partitions[index].tape.discard()
 
@@ -125,37 +126,34 @@ class Searches:
         # With few items the last ones have the most itemsets, and should not be left for the end.
         self._site.each(tasks[::-1] if is_narrow and not self._findings.can_rise else tasks, search)
 
-    def _load_bytes(self, partition: Partition, ranks: range, dtype: str) -> int:
-        entries = partition.tape.size // np.dtype(dtype).itemsize
-        return 4 * entries + (0 if len(ranks) == 1 else entries) * 2 + 48 * len(ranks)
+    def _load_bytes(self, partition: Partition, ranks: range, width: int) -> int:
+        runs_bytes = 0 if len(ranks) == 1 else 2 * partition.tape.size // width
+        return partition.tape.size + runs_bytes + 48 * len(ranks)
 
-    def _loadable(self, partition: Partition, ranks: range, dtype: str) -> Iterator[tuple[range, Partition]]:
+    def _loadable(self, partition: Partition, ranks: range, width: int) -> Iterator[tuple[range, Partition]]:
         """The partition in parts that fit in memory, except where one projection alone does not."""
-        if len(ranks) == 1 or self._load_bytes(partition, ranks, dtype) <= load_limit(self._site):
+        if len(ranks) == 1 or self._load_bytes(partition, ranks, width) <= load_limit(self._site):
             yield ranks, partition
             return
         bounds = np.unique(np.linspace(ranks.start, ranks.stop, _SPLIT_INTO + 1).astype(int))
         parts = new_partitions(self._site.scratch, len(bounds) - 1, partition.piece_bytes)
-        for entries in _pieces(partition, dtype):
+        for entries in _pieces(partition, width):
             runs = Runs.within(entries)
             with_headers = runs.spans - (HEADER << 32) + HEADER
-            cuts = offsets_of(with_headers & NONE)[runs.owners.searchsorted(bounds)]
-            deal(parts, gather_spans(entries, with_headers).astype(dtype, copy=False), cuts[:-1], cuts[1:])
+            cuts = offsets_of(with_headers & NONE)[runs.owners.searchsorted(bounds)] * width
+            deal(parts, gather_spans(entries, with_headers, width), cuts[:-1], cuts[1:])
         for start, stop in pairwise(bounds.tolist()):
-            yield from self._loadable(parts.pop(0), range(start, stop), dtype)
+            yield from self._loadable(parts.pop(0), range(start, stop), width)
 
-    def _search_ranks(self, searcher: Searcher, partition: Partition, ranks: range, dtype: str, task: int) -> None:
+    def _search_ranks(self, searcher: Searcher, partition: Partition, ranks: range, width: int, task: int) -> None:
         problem = self._problem
-        if self._load_bytes(partition, ranks, dtype) > load_limit(self._site):
+        if self._load_bytes(partition, ranks, width) > load_limit(self._site):
             fixed = np.append(problem.prefix.fixed, problem.labels[ranks.start])
             prefix = Prefix(int(problem.counts[ranks.start]), fixed, problem.prefix.perfect)
-            pieces = (gather_spans(entries, Runs.within(entries).spans) for entries in _pieces(partition, dtype))
+            pieces = (gather_spans(entries, Runs.within(entries).spans) for entries in _pieces(partition, width))
             self._defer((task, 0), prefix, pieces, problem.labels, ranks.start)
             return
-        entries, size = np.empty(partition.tape.size // np.dtype(dtype).itemsize, np.uint32), 0
-        for piece in partition.pieces():
-            entries[size:][: len(piece.view(dtype))] = piece.view(dtype)
-            size += len(piece.view(dtype))
+        entries = Narrow(partition.whole(), width)
         runs, owners = Runs.within(entries), np.arange(ranks.start, ranks.stop + 1)
         roots = Roots.of(problem, entries, runs.spans, runs.owners.searchsorted(owners), owners[:-1])
         searcher.search(roots, task, self._defer_rows)
@@ -165,9 +163,9 @@ class Searches:
         pieces = (gather_spans(rows.entries, rows.spans[start:stop]) for start, stop in ranges)
         self._defer(key, prefix, pieces, rows.labels.astype(np.uint32), rows.own)
 
-    def _defer(self, key: Key, prefix: Prefix, pieces: Iterable[U32], labels: U32, own: int) -> None:
+    def _defer(self, key: Key, prefix: Prefix, pieces: Iterable[U8], labels: U32, own: int) -> None:
         stored, counts = Stored(self._site.spool()), np.zeros(len(labels), np.int64)
-        for entries in pieces:
+        for entries in (piece.view(np.uint32) for piece in pieces):
             self._site.check()
             columns = entries >> 1
             counts += np.bincount(columns, minlength=len(labels))
@@ -177,5 +175,5 @@ class Searches:
         self._deferred.append(Deferred(key, stored, problem))
 
 
-def _pieces(partition: Partition, dtype: str) -> Iterator[U32]:
-    return (piece.view(dtype).astype(np.uint32, copy=False) for piece in partition.pieces())
+def _pieces(partition: Partition, width: int) -> Iterator[Narrow]:
+    return (Narrow(piece, width) for piece in partition.pieces())

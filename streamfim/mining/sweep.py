@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfim.items.sets import Sets, members, offsets_of, ranges_within
+from streamfim.items.narrow import Narrow, number_at
+from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.items.sorting import sort_labels
-from streamfim.jit.intrinsics import LANES, part, popcount, values_below
-from streamfim.jit.kernel import kernel
+from streamfim.jit.intrinsics import LANES, part, popcount, sort_lanes, values_below
+from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U32, unsigned
 from streamfim.memory.budget import MIB
 from streamfim.mining.problem import Problem
@@ -18,7 +19,6 @@ from streamfim.scratch.spool import Key, Spool
 
 _REQUIRED = NONE - 1
 _BYTES_PER_ITEM = 20
-_TILE = 2048
 _LONGEST_COUNTED = 256
 
 
@@ -49,13 +49,17 @@ class Recoder:
         self._lock = threading.Lock()
 
     def read(self, entries: I64) -> Sets:
-        """The blocks that these rows of the directory describe, as one. `LANES` items can be read past its end."""
+        """The blocks that these rows of the directory describe, as one, with each basket in order.
+
+        `LANES` items can be read past its end.
+        """
         items, offsets = np.empty(entries[:, 4].sum() + LANES, np.uint32), [np.zeros(1, np.int64)]
+        ranked = np.empty(entries[:, 4].max() + LANES, np.uint32)
         for entry in entries:
-            stored_items, lengths, edition, *_ = self._stored.baskets.read(entry)
+            numbers, lengths, edition, *_ = self._stored.baskets.read(entry, widen=False)
             ends = np.full(len(lengths) + 1, offsets[-1][-1])
-            ranks = self._ranks_of(int(edition[0]))
-            kept = _recode(stored_items, lengths, ranks, self._required, self._shortest, Sets(items, ends))
+            _rank(Narrow.of(numbers), self._ranks_of(int(edition[0])), ranked[: len(numbers)])
+            kept = _arrange(ranked, lengths.astype(np.int64), self._required, self._shortest, Sets(items, ends))
             offsets += [ends[1 : kept + 1]] if kept else []
         return Sets(items[: offsets[-1][-1]], np.concatenate(offsets))
 
@@ -115,57 +119,48 @@ def count_items(site: Site, stored: Stored, problem: Problem) -> tuple[I64, int]
     return counts.sum(axis=0), sum(baskets)
 
 
-def in_order(baskets: Sets) -> Sets:
-    """The baskets of a sweep, each sorted by rank. Here too, `LANES` items can be read past the end."""
-    items = np.empty(len(baskets.items) + LANES, np.uint32)[:-LANES]
-    _sort_baskets(baskets, np.empty(_TILE + _LONGEST_COUNTED, np.uint32), items)
-    return Sets(items, baskets.offsets)
+@kernel
+def _rank(numbers: Narrow, ranks: U32, ranked: U32) -> None:
+    """Numbers past the end of `ranks` take its last value."""
+    for index in range(len(ranked)):
+        ranked[index] = ranks[unsigned(min(number_at(numbers, index), len(ranks) - 1))]
 
 
 @kernel
-def _recode(items: U32, lengths: I64, ranks: U32, required: int, shortest: int, recoded: Sets) -> int:
-    """Appends at `recoded.offsets[0]`. Numbers past the end of `ranks` take its last value."""
+def _arrange(ranked: U32, lengths: I64, required: int, shortest: int, arranged: Sets) -> int:
+    """Appends each basket's frequent items in order, from `arranged.offsets[0]` on. Returns the baskets kept."""
     position = baskets = 0
-    size = recoded.offsets[0]
-    last = np.uint32(len(ranks) - 1)
+    size = arranged.offsets[0]
     for length in lengths:
-        basket, start, held = part(items, position, length), size, 0
-        for item in basket:
-            rank = ranks[min(item, last)]
-            recoded.items[unsigned(size)] = rank
-            size += rank < _REQUIRED
-        if required:
-            for item in basket:
-                held += ranks[min(item, last)] == _REQUIRED
-        position += length
-        is_kept = (size - start >= shortest) & (held == required)
-        size = size if is_kept else start
-        recoded.offsets[unsigned(baskets + 1)] = size
+        if length <= LANES:
+            kept = popcount(values_below(ranked, position, _REQUIRED) & ~(-1 << length))
+            held = popcount(values_below(ranked, position, NONE) & ~(-1 << length)) - kept
+            sort_lanes(ranked, position, arranged.items, size, length)
+        else:
+            kept, held = _arrange_long(part(ranked, position, length), part(arranged.items, size, length))
+        is_kept = (kept >= shortest) & (held == required)
+        position, size = position + length, size + kept * is_kept
+        arranged.offsets[unsigned(baskets + 1)] = size
         baskets += is_kept
     return baskets
 
 
-@kernel
-def _sort_baskets(baskets: Sets, places: U32, ordered: U32) -> None:
-    """An item's place is the number of smaller ones, which vector compares count without a branch."""
-    done = 0
-    for row in range(len(baskets.offsets) - 1):
-        items, start = members(baskets, row), baskets.offsets[row]
-        is_long = len(items) > _LONGEST_COUNTED
-        own = part(places, start - done, 0 if is_long else len(items))
-        for index in range(len(own)):
-            own[index] = start + popcount(values_below(items, 0, items[index]) & ~(-1 << min(len(items), LANES)))
-        for lane in range(LANES, len(own), LANES):
-            for index in range(len(own)):
-                below = values_below(items, lane, items[index])
-                own[index] += popcount(below & ~(-1 << min(len(items) - lane, LANES)))
-        # Moving the items a tile at a time keeps the stores from stalling the compares.
-        if is_long or start + len(own) - done >= _TILE or row + 2 == len(baskets.offsets):
-            waiting = part(baskets.items, done, start + len(own) - done)
-            for index in range(len(waiting)):
-                ordered[places[index]] = waiting[index]
-            done = start + len(items)
-        if is_long:
-            for index in range(len(items)):
-                ordered[start + index] = items[index]
-            sort_labels(part(ordered, start, len(items)))
+@helper
+def _arrange_long(basket: U32, arranged: U32) -> tuple[int, int]:
+    """Returns how many items are kept, and how many are required ones."""
+    kept = held = 0
+    for rank in basket:
+        basket[unsigned(kept)] = arranged[unsigned(kept)] = rank
+        kept += rank < _REQUIRED
+        held += rank == _REQUIRED
+    if kept > _LONGEST_COUNTED:
+        sort_labels(part(arranged, 0, kept))
+        return kept, held
+    # An item's place is the number of smaller ones, which vector compares count without a branch.
+    whole = kept - kept % LANES
+    for rank in part(basket, 0, kept):
+        place = popcount(values_below(basket, whole, rank) & ~(-1 << kept - whole))
+        for lane in range(0, whole, LANES):
+            place += popcount(values_below(basket, lane, rank))
+        arranged[unsigned(place)] = rank
+    return kept, held

@@ -15,7 +15,7 @@ from streamfim.memory.ledger import BITSET
 from streamfim.mining.counting import SetCounter
 from streamfim.mining.findings import Wanted
 from streamfim.mining.problem import ALL, Problem
-from streamfim.mining.sweep import Stored, in_order, sweep
+from streamfim.mining.sweep import Stored, sweep
 from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
 from streamfim.scheduler.planner import Choice, choose_store
@@ -125,7 +125,7 @@ def _count(site: Site, tally: PairTally, stored: Stored, problem: Problem, also:
     counter = None if also is None else SetCounter(site, also, problem.items)
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
-        tally.add(in_order(baskets), thread)
+        tally.add(baskets, thread)
         if counter:
             counter.add_baskets(baskets, thread)
 

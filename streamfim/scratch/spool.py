@@ -52,14 +52,16 @@ class Spool:
     def append(self, *arrays: NDArray[Any]) -> None:
         self.put((0, 0), *arrays)
 
-    def read(self, entry: I64) -> Block:
+    def read(self, entry: I64, widen: bool = True) -> Block:
         """The block that a row of the directory describes."""
         data = self.tape.read(int(entry[2]), int(entry[3]))
         position = 8 + 32 * int(data[:8].view(np.int64)[0])
         arrays = []
         for wide, narrow, count, columns in data[8:position].view(np.int64).reshape(-1, 4).tolist():
             size = count * np.dtype(chr(narrow)).itemsize
-            values = data[position : position + size].view(chr(narrow)).astype(chr(wide), copy=False)
+            values = (
+                data[position : position + size].view(chr(narrow)).astype(chr(wide if widen else narrow), copy=False)
+            )
             arrays.append(values if columns < 0 else values.reshape(-1, columns))
             position += size + -size % 8
         return arrays

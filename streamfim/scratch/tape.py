@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamfim.errors import StreamfimError
-from streamfim.jit.types import U8
+from streamfim.jit.types import U8, padded_bytes
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import Ledger
 from streamfim.scratch.folder import WorkFolder
@@ -91,9 +91,9 @@ class Tape:
             return start
 
     def read(self, start: int, count: int, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
-        array = np.empty(count, dtype)
-        self.read_into(start, array.view(np.uint8))
-        return array
+        data = padded_bytes(count * np.dtype(dtype).itemsize)
+        self.read_into(start, data)
+        return data.view(dtype)
 
     def read_into(self, start: int, target: U8) -> None:
         with self._lock:

@@ -88,7 +88,8 @@ def _text_tasks(reading: Reading, text: TextFile, files: int, usual_separator: C
     if spmf.is_spmf(text):
         yield from spmf.tasks(reading, text) if reading.is_my_turn() else ()
         return
-    if not reading.job.separator and jsonl.is_json(text):
+    is_json = not reading.job.separator and jsonl.is_json(text)
+    if is_json:
         read = jsonl.open_rows(reading, text)
     else:
         delimited.choose_separator(text, reading.job.separator, lambda: usual_separator(text.name))
@@ -98,4 +99,4 @@ def _text_tasks(reading: Reading, text: TextFile, files: int, usual_separator: C
         text.narrow_to(site.index, site.sites, found[0])
     elif not reading.is_my_turn():
         return
-    yield from map(read, text.chunks()) if read else ()
+    yield from map(read, text.chunks(may_grow=not is_json)) if read else ()

@@ -1,6 +1,7 @@
 """A text file as chunks of whole records, and a chunk as rows of cells."""
 
 import contextlib
+import functools
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from streamfim.sources.stream import Stream, Undecodable
 _BYTE_ORDER_MARK = "\ufeff".encode()
 _ROOM_AFTER_TEXT = np.zeros(1 + tokenise.PADDING, np.uint8)
 _BYTES_PER_CELL_OF_TEXT = 2
+_CELL_WEIGHT = 8
+"""A cell takes as much memory as this many bytes of text."""
 _LONG_LINE_ADVICE = "Check the line ends and quotes, give the basket as order lines, or raise --memory."
 
 
@@ -34,6 +37,10 @@ class Chunk:
     @property
     def size(self) -> int:
         return len(self.data) - tokenise.PADDING
+
+    @functools.cached_property
+    def most_cells_and_rows(self) -> tuple[int, int]:
+        return tokenise.most_cells_and_rows(self.data, self.size, ord(self.file.separator))
 
     def place(self, position: int) -> str:
         before = self.data[:position].tobytes()
@@ -57,7 +64,7 @@ class Chunk:
         """The cells. This edits the text where it has doubled quotes."""
         self.checked_text()
         reading, separator = self.file.reading, ord(self.file.separator)
-        cells, lines = tokenise.most_cells_and_rows(self.data, self.size, separator)
+        cells, lines = self.most_cells_and_rows
         extra = BYTES_PER_CELL * (cells - 2 * reading.cells_per_chunk) + 2 * self.size
         if cells > reading.most_cells + self.file.chunk_bytes:
             raise self.too_many_cells()
@@ -132,12 +139,18 @@ class TextFile:
             size = min(2 * size, self.reading.longest_line)
         return None
 
-    def chunks(self) -> Iterator[Chunk]:
-        while found := self.preview(self.chunk_bytes):
-            chunk, lines = found
-            self._drop(chunk.size)
-            self._line += lines
-            yield chunk
+    def chunks(self, may_grow: bool = False) -> Iterator[Chunk]:
+        """With `may_grow`, text that has few cells for its size comes in chunks up to three times as large."""
+        size = self.chunk_bytes
+        while found := self.preview(size):
+            (chunk, lines), tried = found, size
+            if may_grow:
+                share = chunk.size / (chunk.size + _CELL_WEIGHT * chunk.most_cells_and_rows[0])
+                size = int(self.chunk_bytes * max(1, 3 * share))
+            if tried <= 1.25 * size:
+                self._drop(chunk.size)
+                self._line += lines
+                yield chunk
 
     def _next_pieces(self, size: int) -> list[memoryview]:
         pieces: list[memoryview] = []

@@ -61,10 +61,11 @@ def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
     """Where the last whole record ends, and the number of lines up to there."""
     end = lines = seen = quoted_until = 0
     for block in range(0, size, 64):
-        # A CR at the very end may yet be followed by its LF.
-        undecided = 1 << size - 1 - block if size - block <= 64 else 0
-        lone_cr = bytes_equal(data, block, CR) & ~bytes_equal(data, block + 1, LF) & ~undecided
-        breaks = bytes_equal(data, block, LF) | lone_cr
+        breaks, returns = bytes_equal(data, block, LF), bytes_equal(data, block, CR)
+        if returns:
+            # A CR at the very end may yet be followed by its LF.
+            undecided = 1 << size - 1 - block if size - block <= 64 else 0
+            breaks |= returns & ~bytes_equal(data, block + 1, LF) & ~undecided
         quotes = 0 if separator == SPACE else bytes_equal(data, block, QUOTE)
         if quotes == 0 and block >= quoted_until:
             seen += popcount(breaks)

@@ -54,7 +54,7 @@ def kernel_reader(path, separator, chunk_bytes):
     with contextlib.closing(Stream(reading.site, str(path))) as stream:
         text = TextFile(reading, stream)
         text.separator, text.chunk_bytes = separator, chunk_bytes
-        for chunk in text.chunks():
+        for chunk in text.chunks(may_grow=True):
             with chunk.rows() as rows:
                 found += map(rows.row, range(rows.size))
     return found
