@@ -66,7 +66,7 @@ def kernel_modules(job: Job, is_call: bool) -> list[str]:
     wanted = {
         "mining.search": searches,
         "items.spans items.names items.vocabulary scratch.records mining.sweep results.rows": True,
-        "sources.tokenise": True,
+        "sources.tokenise sources.pages": True,
         "sources.cells": job.layout
         or job.is_long
         or job.ignore_column

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from streamfim.items.cleaning import Cleaner
 from streamfim.items.names import Names
-from streamfim.items.sets import Sets, members, ranges_within
+from streamfim.items.sets import Sets, ranges_within
 from streamfim.items.spans import Spans, Tokens, check_lengths
+from streamfim.jit.intrinsics import prefetch
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, I64Matrix, unsigned
 from streamfim.memory.ledger import ITEM_TABLE
@@ -22,12 +23,13 @@ from streamfim.scratch.spool import Spool
 
 _NO_ITEM = 0
 _NAMES_AT_ONCE = 1 << 15
+_PREFETCH_ITEMS = 48
 
 
 class Vocabulary:
-    def __init__(self, site: Site, cleaner: Cleaner, editions: Spool, numbers: Iterator[int]) -> None:
+    def __init__(self, site: Site, cleaner: Cleaner, editions: Spool, numbers: Iterator[int], most_bytes: int) -> None:
         self._ledger = site.ledger
-        self._most_bytes = site.share(0.2)
+        self._most_bytes = most_bytes
         self._cleaner = cleaner
         self._editions = editions
         self._edition_numbers = numbers
@@ -37,13 +39,18 @@ class Vocabulary:
         self._hashes = np.zeros(0, np.uint32)
         self._begin()
 
-    def number(self, tokens: Tokens, kind: pa.DataType, keep_empty: bool) -> tuple[Sets, int]:
-        """The rows as sets of item numbers, counted; and how many of the tokens were missing."""
+    def number(self, tokens: Tokens, kind: pa.DataType, keep_empty: bool) -> tuple[Sets, int] | None:
+        """The rows as sets of item numbers, counted; and how many of the tokens were missing.
+
+        None if several rows have more names than an edition can hold.
+        """
         numbers = self._names.try_add(tokens.names, self._most_bytes)
         if numbers is None:
             self.close()
             self._begin()
-            numbers = self._names.add(tokens.names)
+            numbers = self._names.try_add(tokens.names, self._most_bytes if tokens.size > 1 else 1 << 62)
+        if numbers is None:
+            return None
         self._clean_new_names(kind)
         if self._has_aliases:
             numbers = self._items.take(numbers)
@@ -111,7 +118,9 @@ def _count_once(rows: Sets, tally: I64Matrix, first_basket: int, keep_empty: boo
     """
     size = baskets = 0
     for row in range(len(rows.offsets) - 1):
-        for item in members(rows, row):
+        for position in range(rows.offsets[row], rows.offsets[row + 1]):
+            prefetch(tally, 2 * rows.items[unsigned(min(position + _PREFETCH_ITEMS, len(rows.items) - 1))])
+            item = rows.items[unsigned(position)]
             is_new = (tally[item, 1] != first_basket + row) & (item != _NO_ITEM)
             tally[item, 0] += is_new
             tally[item, 1] = first_basket + row

@@ -16,6 +16,7 @@ from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools, signed, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
+from streamfim.memory.spares import Spares
 from streamfim.mining.pairs import Pairs
 from streamfim.mining.problem import ALL, Problem
 from streamfim.mining.sweep import Stored, sweep
@@ -86,19 +87,22 @@ def project(site: Site, stored: Stored, problem: Problem, partners: Partners, gr
     partitions = new_partitions(site.scratch, len(grouping.bounds) - 1, site.share(0.01, MIB))
     is_owner = np.zeros(problem.items, np.bool_)
     is_owner[: problem.leading] = partners.entries > 0
-    buffer_entries = site.share(0.02, 2 * MIB)
+    buffer_entries, spares = site.share(0.02, 2 * MIB), Spares()
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
-        index = _Index(np.zeros(problem.items + 2, np.int64), np.empty(len(baskets.items) + _PREFETCH_ROWS, np.int64))
-        _index_rows(baskets, is_owner, partners.both_ways, index)
         tile = np.empty(_TILE + int(baskets.lengths.max()) + LANES, np.uint32)
-        entries = Narrow.empty(buffer_entries + len(tile) + 2 * HEADER, grouping.width)
-        starts, row = np.empty(problem.leading + 1, np.int64), 0
-        while row < index.offsets[problem.leading]:
-            site.check()
-            row = _deliver(baskets.items, index, row, partners, buffer_entries, tile, entries, starts)
-            cuts = starts[grouping.bounds] * grouping.width
-            deal(partitions, entries.data, cuts[:-1], cuts[1:])
+        with (
+            spares.lend(len(baskets.items) + _PREFETCH_ROWS, np.int64) as spans,
+            spares.lend((buffer_entries + len(tile) + 4 * HEADER) * grouping.width, np.uint8) as runs,
+        ):
+            index, entries = _Index(np.zeros(problem.items + 2, np.int64), spans), Narrow(runs, grouping.width)
+            _index_rows(baskets, is_owner, partners.both_ways, index)
+            starts, row = np.empty(problem.leading + 1, np.int64), 0
+            while row < index.offsets[problem.leading]:
+                site.check()
+                row = _deliver(baskets.items, index, row, partners, buffer_entries, tile, entries, starts)
+                cuts = starts[grouping.bounds] * grouping.width
+                deal(partitions, runs, cuts[:-1], cuts[1:])
 
     site.scratch.expect(int(partners.entries.sum()) * grouping.width // site.sites)
     with site.buffers(grouping.width * buffer_entries + site.share(0.05, 8 * MIB)):

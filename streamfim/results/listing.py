@@ -18,12 +18,12 @@ from streamfim.jit.types import I64Matrix
 from streamfim.results.rows import BYTES_PER_LABEL, Parts, Rows, all_rows, for_each_piece, piece_labels
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Key
+from streamfim.sources.parquet import METADATA_KEY
 
 Value = TypeVar("Value")
 Numbers = dict[str, NDArray[Any]]
 
 FORMAT_VERSION = 1
-METADATA_KEY = "streamfim"
 _TEXT_BYTES_PER_LABEL = 6
 
 

@@ -17,13 +17,13 @@ from streamfim.items.names import Names
 from streamfim.items.sets import Sets
 from streamfim.items.spans import Spans
 from streamfim.memory.ledger import BUFFERS
-from streamfim.results.listing import FORMAT_VERSION, METADATA_KEY
+from streamfim.results.listing import FORMAT_VERSION
 from streamfim.results.rows import BYTES_PER_LABEL, Rows, piece_labels, sort_sets, take_sets
 from streamfim.results.writers import concatenated
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 from streamfim.sources.files import stamp
-from streamfim.sources.parquet import MAGIC, ParquetFile
+from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
 
 _COLUMNS = {
     "itemsets": (("items",), ("count",)),

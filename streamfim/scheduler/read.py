@@ -118,7 +118,11 @@ class _Spooler:
         self.lines: Partitions = grouping.new_line_partitions(site, self.size) if job.is_long else []
         self.item_map = source.read_item_map(self.reading, job.item_map) if job.item_map else None
         cleaner, editions = Cleaner(job.missing, job.fold_case, self.item_map), itertools.count()
-        self.vocabularies = [Vocabulary(site, cleaner, self.spooled.editions, editions) for _ in range(site.threads)]
+        has_room = job.store == "auto" and not job.is_long and site.share(1) >= 128 * MIB
+        most_bytes = site.share(0.35 if has_room else 0.2)
+        self.vocabularies = [
+            Vocabulary(site, cleaner, self.spooled.editions, editions, most_bytes) for _ in range(site.threads)
+        ]
         self._lock = threading.Lock()
         self._next_estimate = 64 * MIB
 
@@ -148,7 +152,16 @@ class _Spooler:
 
     def _spool(self, chunk: Baskets, key: Key, thread: int) -> None:
         vocabulary, reading = self.vocabularies[thread], self.reading
-        baskets, missing = vocabulary.number(chunk.rows, reading.facts.kind, chunk.keep_empty)
+        numbered = vocabulary.number(chunk.rows, reading.facts.kind, chunk.keep_empty)
+        if numbered is None:
+            for half in itertools.pairwise([0, chunk.rows.size // 2, chunk.rows.size]):
+                self._spool(
+                    Baskets(chunk.rows.slice(*half), chunk.keep_empty, chunk.keys and chunk.keys.slice(*half)),
+                    key,
+                    thread,
+                )
+            return
+        baskets, missing = numbered
         if reading.job.is_long:
             reading.skip(INCOMPLETE_LINES, missing)
         else:

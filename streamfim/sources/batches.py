@@ -82,10 +82,12 @@ class BatchReader:
         elif layout.item is not None:
             yield from self._lists(column(layout.item), labels)
         elif layout.kind == "onehot" and all(_is_countable(column(at).type) for at in layout.values):
-            present = np.stack([self._present(column(at), at) for at in layout.values], axis=1)
+            present = np.stack([self._present(column(at), at) for at in layout.values])
+            items, owners = np.divmod(np.flatnonzero(present), rows)
+            by_row = items[owners.astype(np.min_scalar_type(rows)).argsort(kind="stable")]
             names = Spans.of_texts([layout.names[at] for at in layout.values])
-            values = names.to_arrow(pa.string(), (np.flatnonzero(present) % names.size).astype(np.uint32))
-            yield from self._lists(lists_of(offsets_of(present.sum(axis=1)), values), labels)
+            values = names.to_arrow(pa.string(), by_row.astype(np.uint32))
+            yield from self._lists(lists_of(offsets_of(np.bincount(owners, minlength=rows)), values), labels)
         else:
             values = pa.concat_arrays([self._as_items(column(at), plain=True) for at in self._cell_columns])
             width = len(self._cell_columns)

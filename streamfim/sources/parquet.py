@@ -1,11 +1,13 @@
 """Parquet files, a few pages at a time, whatever the size of their row groups."""
 
+import bisect
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -20,6 +22,8 @@ from streamfim.sources.layout import columns_given, folded
 from streamfim.sources.reading import Chunks, Reading, Tasks
 
 MAGIC = b"PAR1"
+METADATA_KEY = "streamfim"
+"""In the schema of saved results."""
 _FOOTER_GROWTH = 8
 _PAGE_SHARE = 0.5
 
@@ -78,8 +82,6 @@ class RowGroup:
             raise site.budget.shortage(what, self.needs, _PAGE_SHARE, "write the file with smaller pages")
 
     def batches(self, cells: int) -> Iterator[pa.RecordBatch]:
-        weight = sum(max(chunk.num_values, chunk.total_uncompressed_size // 12) for chunk in self._chunks)
-        rows = max(1, cells * self._rows // max(1, weight))
         file = self._file
         # Of Arrow's ways to read, only this one holds less than the whole row group.
         options = {"pre_buffer": False, "buffer_size": self._buffer_bytes, "read_dictionary": self._coded}
@@ -88,13 +90,33 @@ class RowGroup:
             file.translating_errors(self._place),
             pq.ParquetFile(file.path, metadata=file.metadata, **options) as opened,
         ):
-            yield from opened.iter_batches(rows, [self._index], self._columns, use_threads=False)
+            ends, done = self._batch_ends(cells), 0
+            for batch in opened.iter_batches(ends[0], [self._index], self._columns, use_threads=False):
+                done += batch.num_rows
+                opened.reader.set_batch_size(ends[bisect.bisect_right(ends, done)] - done)
+                yield batch
         self._site.profile.advance(sum(chunk.total_compressed_size for chunk in self._chunks))
+
+    def _batch_ends(self, cells: int) -> list[int]:
+        """The rows at which batches of about `cells` end, however unevenly the rows are filled. One more follows."""
+        with Path(self._file.path).open("rb") as raw:
+            loads = [
+                pages.load_by_row(raw, chunk, self._rows, 2 * cells // len(self._chunks)) for chunk in self._chunks
+            ]
+        rows = np.unique(np.concatenate([[0], *(load.rows for load in loads)]))
+        total = sum((np.interp(rows, *load) for load in loads), np.zeros(len(rows)))
+        ends = np.ceil(np.interp(np.arange(cells, total[-1], cells), total, rows)).astype(int).tolist()
+        return [*(max(1, end) for end in ends), self._rows + 1]
 
 
 def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
     site = reading.site
     file = ParquetFile(site, path)
+    if METADATA_KEY.encode() in (file.schema.metadata or {}) and not columns_given(reading.job):
+        raise InputError(
+            f"{path} holds results of streamfim, not baskets. For rules from saved itemsets, use: streamfim rules "
+            f"--itemsets {path}. To mine its rows as baskets, name their column with --item-column."
+        )
     constants = _partition_columns(reading, path, file.schema)
     index, named = (
         (file.schema.pandas_metadata or {}).get("index_columns", []),

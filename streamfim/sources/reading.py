@@ -19,6 +19,7 @@ from streamfim.items.names import Names
 from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import NONE
 from streamfim.memory.budget import KIB
+from streamfim.memory.spares import Spares
 from streamfim.runtime.site import Site
 
 BLANK_ROWS, NULL_LISTS, INCOMPLETE_LINES, TITLE_ROWS, TOTALS_ROWS = (
@@ -91,6 +92,7 @@ class Reading:
         """Whether results go row by row, so that each basket needs its key, and a null row is a basket."""
         self.split_files = split_files and site.sites > 1
         self.facts = Facts()
+        self.spares = Spares()
         self.cells_per_chunk = max(4, site.share(0.25 / BYTES_PER_CELL, 512 * KIB))
         self.longest_line = site.budget.capacity // site.threads // 8
         self.most_cells = self.longest_line // 16

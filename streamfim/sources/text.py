@@ -15,6 +15,7 @@ from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import U8
 from streamfim.memory.budget import format_bytes
 from streamfim.memory.ledger import BUFFERS
+from streamfim.memory.spares import Spares
 from streamfim.sources import tokenise
 from streamfim.sources.reading import BYTES_PER_CELL, Reading
 from streamfim.sources.stream import Stream, Undecodable
@@ -69,9 +70,11 @@ class Chunk:
         if cells > reading.most_cells + self.file.chunk_bytes:
             raise self.too_many_cells()
         is_outsize = self.size > 2 * self.file.chunk_bytes and extra > 0
-        with reading.site.ledger.reserve(BUFFERS, extra) if is_outsize else contextlib.nullcontext():
-            names = Spans(self.data, np.empty(cells + 1, np.uint32), np.empty(cells + 1, np.uint32))
-            rows = Tokens(names, np.zeros(lines + 2, np.int64))
+        with (
+            reading.site.ledger.reserve(BUFFERS, extra) if is_outsize else contextlib.nullcontext(),
+            (Spares() if is_outsize else reading.spares).lend(2 * cells + 2, np.uint32) as bounds,
+        ):
+            rows = Tokens(Spans(self.data, *bounds.reshape(2, -1)), np.zeros(lines + 2, np.int64))
             count = tokenise.tokenise(rows, self.size, separator)
             if count < 0:
                 raise InputError(f"{self.place(-1 - count)}: a quote is opened and not closed.")

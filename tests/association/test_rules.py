@@ -181,6 +181,13 @@ def test_saved_itemsets_that_lack_subsets_say_why(tmp_path, option):
         streamfim.rules(itemsets=tmp_path / "itemsets.parquet")
 
 
+def test_saved_itemsets_are_not_mined_as_baskets_unasked(tmp_path):
+    size = len(streamfim.mine(TEXTBOOK, min_count=2, output=tmp_path / "itemsets.parquet"))
+    with pytest.raises(streamfim.InputError, match="rules --itemsets"):
+        streamfim.rules(tmp_path / "itemsets.parquet")
+    assert streamfim.mine(tmp_path / "itemsets.parquet", item_column="items").report.baskets == size
+
+
 def test_saved_itemsets_with_rows_removed_are_noticed(tmp_path):
     pq.write_table(streamfim.mine(TEXTBOOK, min_count=2).to_arrow().slice(1), tmp_path / "cut.parquet")
     with pytest.raises(streamfim.InputError, match="subsets of the itemsets are missing"):

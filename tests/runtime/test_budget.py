@@ -75,6 +75,17 @@ def test_the_budget_holds_and_the_report_agrees(large, tmp_path, options):
     assert json.loads((tmp_path / "run.json").read_text())["peak_rss_bytes"] == pytest.approx(peak, rel=0.1)
 
 
+def test_long_baskets_of_distinct_items_at_the_end_of_a_row_group(tmp_path):
+    offsets = np.cumsum([0, *[3] * 1_000_000, *[3000] * 5000])
+    items = np.random.default_rng(0).integers(1, 10**6, offsets[-1])
+    items[offsets[:-1]] = 0
+    table = pa.table({"items": pa.ListArray.from_arrays(offsets, items)})
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=len(table))
+    peak, _ = peak_of([*COMMAND, "mine", "in.parquet", "--memory", "256MiB", "-o", "out.txt"], cwd=tmp_path)
+    assert peak <= BUDGET
+    assert (tmp_path / "out.txt").read_text() == "0 (1005000)\n"
+
+
 def test_a_python_call_adds_no_more_than_the_budget(large):
     script = (
         "import pandas, psutil, streamfim, sys\n"
