@@ -1,12 +1,15 @@
 """What the suites share: inputs made on demand, the two sides of a comparison, and its row in the results."""
 
+import contextlib
 import functools
 import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from bench.measure import Measured, in_child, timed
 
@@ -89,7 +92,7 @@ class Bench:
         measured.peak_mib = max(one.peak_mib for one in [*every, reporting])
         if measured.peak_mib > memory or abs(measured.details["peak_rss_bytes"] / 2**20 / reporting.peak_mib - 1) > 0.1:
             raise SystemExit(f"{arguments}: the peak is {measured.peak_mib} MiB; see {report}")
-        if arguments[0] in ("mine", "rules"):
+        if arguments[0] in ("mine", "rules", "run"):
             measured.answer = in_child("bench.peers", "saved", output, length).answer
         return measured
 
@@ -98,6 +101,13 @@ class Bench:
         (rows := self.work / "rows.csv").write_text("order,item,class\n1,a,x\n1,b,x\n")
         options = ["--basket-column", "order", "--class-column", "class", "--algorithm", "apriori", "--quiet"]
         timed("", [*STREAMFIM, "train", rows, *options, "--memory", "512MiB", "-o", self.work / "result.parquet"])
+
+    @contextlib.contextmanager
+    def limited_to_avx2(self) -> Iterator[None]:
+        """For numba's kernels. numpy and Arrow still use what the processor has."""
+        with mock.patch.dict(os.environ, NUMBA_CPU_NAME="x86-64-v3", NUMBA_CPU_FEATURES=""):
+            self.warm_up()
+            yield
 
     def _pyfim(self, path: Path, min_count: int, kind: str = "all") -> Measured:
         calls = {

@@ -28,13 +28,13 @@ def _times(measured: Measured, copies: int) -> Measured:
 
 
 def resources(bench: Bench) -> Iterator[Row]:
-    """Less memory, more threads, more data."""
+    """Less memory, more threads, other interfaces, more data."""
     mine = ["mine", bench.generated("sparse", bench.size(10_000_000)), "--min-support", "0.05%"]
     yield agreeing(
         "sparse at 256MiB", bench.streamfim(mine, 256), _named("at 8GiB", bench.streamfim(mine, _ROOMY)), 1 / 1.5
     )
     for label, job in [
-        ("sparse", mine),
+        ("sparse, 20 million", ["mine", bench.generated("sparse", bench.size(20_000_000)), *mine[2:]]),
         ("wide", ["mine", bench.generated("wide", bench.size(10_000_000)), "--min-count", 20]),
     ]:
         one = _named("one thread", bench.streamfim([*job, "--threads", 1]))
@@ -42,6 +42,12 @@ def resources(bench: Bench) -> Iterator[Row]:
     profiled = bench.streamfim(mine)
     sampling = Measured("the run", profiled.details["profiling_seconds"], 0)
     yield Row("processor time spent on the profile", sampling, _named("the run", profiled), 50)
+    (job_file := bench.work / "job.yaml").write_text(
+        f"input: {Path(str(mine[1])).name}\nmine: {{min_support: 0.05%}}\n"
+    )
+    call = in_child("bench.peers", "streamfim_call", mine[1], profiled.details["min_count"], "all")
+    for label, ours in [("as a YAML job", bench.streamfim(["run", job_file])), ("as a warm Python call", call)]:
+        yield agreeing(f"sparse {label}", ours, _named("the command", profiled))
     feed, piped = [bench.generated("sparse", bench.size(5_000_000))], ["mine", "-", "--min-support", "0.05%"]
     once = _named("5 million", _times(bench.streamfim(piped, 256, feed), 10))
     yield agreeing("50 million through a pipe, 256MiB", bench.streamfim(piped, 256, feed * 10, runs=1), once, 1 / 12)
@@ -188,9 +194,11 @@ def cluster(bench: Bench) -> Iterator[Row]:
 def billion(bench: Bench) -> Iterator[Row]:
     """One file through a pipe a hundred times, against `wc -w` on that stream plus the scratch files' disk traffic."""
     path = bench.generated("sparse", bench.size(10_000_000), "txt", "--items=1000000", "--patterns=200")
-    copies = min(100, int(shutil.disk_usage(bench.work).free / path.stat().st_size))
     piped = ["mine", "-", "--min-support", "1%"]
-    expected = _times(bench.streamfim(piped, feed=[path], runs=1), copies)
+    once = bench.streamfim(piped, feed=[path], runs=1)
+    scratch = sum(one["bytes_read"] for one in once.details["passes"] if one["name"] in ("project", "search"))
+    copies = min(100, int(0.9 * shutil.disk_usage(bench.work).free / scratch))
+    expected = _times(once, copies)
     ours = bench.streamfim(piped, feed=[path] * copies, runs=1)
     written = sum(one["bytes_written"] for one in ours.details["passes"])
     read = sum(one["bytes_read"] for one in ours.details["passes"] if one["reads"] == "scratch")

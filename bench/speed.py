@@ -29,13 +29,22 @@ def huge(bench: Bench) -> Iterator[Row]:
         text = bench.generated("sparse", size)
         forms = [("text", "txt"), ("product names", "csv", "--names=products"), ("Parquet", "parquet")]
         for percent in percents:
-            min_count = math.ceil(size * percent / 100)
+            min_count = math.ceil(size / round(100 / percent))
             for (label, *form), target in zip(forms, targets, strict=True):
                 if target:
                     ours = bench.streamfim(["mine", bench.generated("sparse", size, *form), "--min-count", min_count])
                     yield agreeing(f"sparse, {size:,}, {percent}%, {label}", ours, bench.pyfim(text, min_count), target)
     wide = bench.generated("wide", bench.size(10_000_000))
     yield agreeing("wide", bench.streamfim(["mine", wide, "--min-count", 20]), bench.pyfim(wide, 20), 4)
+    sparse = bench.generated("sparse", size := bench.size(10_000_000))
+    with bench.limited_to_avx2():
+        for label, path, min_count in [
+            ("sparse, 0.05%", sparse, math.ceil(size / 2000)),
+            ("sparse, 0.01%", sparse, math.ceil(size / 10_000)),
+            ("wide", wide, 20),
+        ]:
+            ours = bench.streamfim(["mine", path, "--min-count", min_count])
+            yield agreeing(f"AVX2 only: {label}", ours, bench.pyfim(path, min_count))
 
 
 def pairs(bench: Bench) -> Iterator[Row]:
@@ -62,31 +71,31 @@ def pairs(bench: Bench) -> Iterator[Row]:
 
 def real(bench: Bench) -> Iterator[Row]:
     """A warm Python call from the file to an Arrow table, against pyfim's mining call."""
-    rows = []
+    rows = list(_real_rows(bench))
+    yield from rows
+    yield _mean("geometric mean", rows, 4)
+    with bench.limited_to_avx2():
+        rows = list(_real_rows(bench))
+    yield _mean("AVX2 only: geometric mean", rows)
+    worst = min(rows, key=lambda row: row.ratio or 0)
+    yield Row(f"AVX2 only, its worst: {worst.workload}", worst.ours, worst.other)
+
+
+def _real_rows(bench: Bench) -> Iterator[Row]:
     for name, counts in REAL_DATA.items():
         for kind, min_count in zip(("all", "closed", "maximal", "rules"), counts, strict=False):
             ours = in_child("bench.peers", "streamfim_call", bench.public(name), min_count, kind)
-            rows.append(
-                agreeing(
-                    f"{name.split('.')[0]}, {kind}, {min_count}",
-                    ours,
-                    bench.pyfim(bench.public(name), min_count, kind),
-                    2,
-                )
-            )
-            yield rows[-1]
+            theirs = bench.pyfim(bench.public(name), min_count, kind)
+            yield agreeing(f"{name.split('.')[0]}, {kind}, {min_count}", ours, theirs, 2)
 
+
+def _mean(workload: str, rows: list[Row], target: float | None = None) -> Row:
     def mean(name: str, sides: list[Measured]) -> Measured:
-        return Measured(
-            name, statistics.geometric_mean(one.seconds for one in sides), max(one.peak_mib for one in sides)
-        )
+        seconds = statistics.geometric_mean(one.seconds for one in sides)
+        return Measured(name, seconds, max(one.peak_mib for one in sides))
 
-    yield Row(
-        "geometric mean",
-        mean("", [row.ours for row in rows]),
-        mean("pyfim", [row.other for row in rows if row.other]),
-        4,
-    )
+    ours, theirs = [row.ours for row in rows], [row.other for row in rows if row.other]
+    return Row(workload, mean("", ours), mean("pyfim", theirs), target)
 
 
 def others(bench: Bench) -> Iterator[Row]:
