@@ -13,7 +13,7 @@ from streamfim.memory.ledger import ITEM_TABLE, Ledger
 BYTES_PER_NAME = 72
 """Besides its text, at the worst moment: just after the table has doubled."""
 
-_BATCH = 256
+_BATCH = 64
 
 
 class _Table(NamedTuple):
@@ -128,7 +128,9 @@ def _look_up(table: _Table, names: Spans, first: int, add: bool, numbers: U32) -
             entry, length = part(slots, found[index], 2), signed(ends[index]) - signed(starts[index])
             is_hit = (entry[0] == keys[index]) & (entry[1] >> 32 == length) & (length <= 8) & (entry[1] != 0)
             found[index] = entry[1] - 1 if is_hit else signed(found[index])
-            prefetch(table.text, entry[0] & NONE if length > 8 else 0)
+            place = entry[0] & NONE if length > 8 else 0
+            prefetch(table.text, place)
+            prefetch(table.text, place + 63)
             others[unsigned(remaining)] = index
             remaining += not is_hit
         for other in part(others, 0, remaining):

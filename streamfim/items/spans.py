@@ -137,11 +137,11 @@ def name_key(data: U8, start: int, end: int) -> int:
     key, last = MIXER + end - start, end - 8
     # Words that would pass the end overlap their neighbours instead, so no step depends on the length.
     while True:
-        first_half = folded_product(
-            load_word(data, min(start, last)) ^ key, load_word(data, min(start + 8, last)) ^ MIXER
-        )
-        third, fourth = load_word(data, min(start + 16, last)), load_word(data, min(start + 24, last))
-        key, start = first_half + folded_product(third ^ ~MIXER, fourth ^ MIXER), start + 32
+        total = 0
+        for pair in range(3):
+            first, second = min(start + 16 * pair, last), min(start + 16 * pair + 8, last)
+            total += folded_product(load_word(data, first) ^ key, load_word(data, second) ^ MIXER << pair)
+        key, start = total, start + 48
         if start >= end:
             return key
 

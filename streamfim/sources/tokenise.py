@@ -69,7 +69,9 @@ def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
         quotes = 0 if separator == SPACE else bytes_equal(data, block, QUOTE)
         if quotes == 0 and block >= quoted_until:
             seen += popcount(breaks)
-            end, lines = block + bit_length(breaks) if breaks else end, seen if breaks else lines
+            # Sums, because a branch here would be mispredicted on every line.
+            end += (block + bit_length(breaks) - end) * (breaks != 0)
+            lines += (seen - lines) * (breaks != 0)
             continue
         marks = breaks | quotes
         while marks:
