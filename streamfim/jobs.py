@@ -65,7 +65,7 @@ def kernel_modules(job: Job, is_call: bool) -> list[str]:
     uses_rules = job.command not in ("mine", "plan")
     wanted = {
         "mining.search": searches,
-        "items.spans items.names items.vocabulary scratch.records mining.sweep results.rows": True,
+        "items.spans items.names items.vocabulary scratch.partitions scratch.records mining.sweep results.rows": True,
         "sources.tokenise sources.pages": True,
         "sources.cells": job.layout
         or job.is_long

@@ -17,7 +17,7 @@ from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import ITEM_TABLE
 from streamfim.runtime.site import Site
 from streamfim.scratch import records
-from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions, new_partitions
+from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partition, Partitions, new_partitions
 from streamfim.scratch.spool import Block, Spool
 
 _BYTES_PER_RECORD_BYTE = 12
@@ -50,9 +50,9 @@ def scatter_counts(site: Site, editions: Spool, count: int) -> Partitions:
 
     def scatter(entry: I64, thread: int) -> None:
         names, counts = counted_names(editions.read(entry))
-        records.scatter(names.blanked(counts == 0), Spans.of_integers(counts), partitions)
+        records.scatter(names.blanked(counts == 0), Spans.of_integers(counts), dealer)
 
-    with site.buffers(4 * MIB):
+    with site.buffers(4 * MIB), Dealer(partitions, site.working // 5) as dealer:
         site.each(editions.directory, scatter)
     return partitions
 

@@ -21,7 +21,7 @@ from streamfim.mining.pairs import Pairs
 from streamfim.mining.problem import ALL, Problem
 from streamfim.mining.sweep import Stored, sweep
 from streamfim.runtime.site import Site
-from streamfim.scratch.partitions import MOST_PARTITIONS, Partitions, deal, new_partitions
+from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partitions, new_partitions
 from streamfim.scratch.spool import Spool
 
 HEADER = 3
@@ -102,10 +102,13 @@ def project(site: Site, stored: Stored, problem: Problem, partners: Partners, gr
                 site.check()
                 row = _deliver(baskets.items, index, row, partners, buffer_entries, tile, entries, starts)
                 cuts = starts[grouping.bounds] * grouping.width
-                deal(partitions, runs, cuts[:-1], cuts[1:])
+                dealer.deal(runs, cuts[:-1], cuts[1:])
 
     site.scratch.expect(int(partners.entries.sum()) * grouping.width // site.sites)
-    with site.buffers(grouping.width * buffer_entries + site.share(0.05, 8 * MIB)):
+    with (
+        site.buffers(grouping.width * buffer_entries + site.share(0.05, 8 * MIB)),
+        Dealer(partitions, site.working // 3) as dealer,
+    ):
         if is_owner.any():
             sweep(site, stored, problem, visit, shortest=2, most_items=1024 * KIB)
     return partitions

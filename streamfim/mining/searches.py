@@ -20,7 +20,7 @@ from streamfim.mining.projection import HEADER, Grouping, Runs, gather_spans, lo
 from streamfim.mining.search import Roots, Searcher, arena_limit
 from streamfim.mining.sweep import Stored, sweep
 from streamfim.runtime.site import Site
-from streamfim.scratch.partitions import Partition, Partitions, deal, new_partitions
+from streamfim.scratch.partitions import Dealer, Partition, Partitions, new_partitions
 from streamfim.scratch.spool import Key
 
 _TABLE_BYTES_PER_ENTRY = 32
@@ -137,11 +137,12 @@ class Searches:
             return
         bounds = np.unique(np.linspace(ranks.start, ranks.stop, _SPLIT_INTO + 1).astype(int))
         parts = new_partitions(self._site.scratch, len(bounds) - 1, partition.piece_bytes)
-        for entries in _pieces(partition, width):
-            runs = Runs.within(entries)
-            with_headers = runs.spans - (HEADER << 32) + HEADER
-            cuts = offsets_of(with_headers & NONE)[runs.owners.searchsorted(bounds)] * width
-            deal(parts, gather_spans(entries, with_headers, width), cuts[:-1], cuts[1:])
+        with Dealer(parts) as dealer:
+            for entries in _pieces(partition, width):
+                runs = Runs.within(entries)
+                with_headers = runs.spans - (HEADER << 32) + HEADER
+                cuts = offsets_of(with_headers & NONE)[runs.owners.searchsorted(bounds)] * width
+                dealer.deal(gather_spans(entries, with_headers, width), cuts[:-1], cuts[1:])
         for start, stop in pairwise(bounds.tolist()):
             yield from self._loadable(parts.pop(0), range(start, stop), width)
 

@@ -1,5 +1,6 @@
 """The first pass: the source is read, once, into a spool of numbered baskets."""
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -21,7 +22,7 @@ from streamfim.mining.sweep import Stored
 from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
 from streamfim.scratch import records
-from streamfim.scratch.partitions import Partitions
+from streamfim.scratch.partitions import Dealer, Partitions
 from streamfim.scratch.spool import Key, Spool
 from streamfim.sources import grouping, source
 from streamfim.sources.files import stamp
@@ -142,12 +143,15 @@ class _Spooler:
                 self.site.check()
                 if isinstance(chunk, Baskets):
                     self._spool(chunk, (task[0], piece), thread)
-                else:
-                    self.reading.skip(INCOMPLETE_LINES, records.scatter(*chunk, self.lines))
+                elif dealer:
+                    self.reading.skip(INCOMPLETE_LINES, records.scatter(*chunk, dealer))
                 self._estimate_space()
 
         cells = min(self.reading.cells_per_chunk, 16 * (self.size or 1 << 40))
-        with self.site.buffers(BYTES_PER_CELL * cells):
+        with (
+            self.site.buffers(BYTES_PER_CELL * cells),
+            Dealer(self.lines, self.site.working // 5) if self.lines else contextlib.nullcontext() as dealer,
+        ):
             self.site.each(enumerate(tasks), work)
 
     def _spool(self, chunk: Baskets, key: Key, thread: int) -> None:

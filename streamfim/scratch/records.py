@@ -12,7 +12,7 @@ from streamfim.items.spans import LONGEST_NAME, Spans, bounds, check_lengths, co
 from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32, signed
-from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions, deal, new_partitions
+from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partition, new_partitions
 from streamfim.scratch.tape import Scratch
 
 _HEADER = 4
@@ -27,10 +27,10 @@ class Records(NamedTuple):
     offsets: I64
 
 
-def scatter(keys: Spans, values: Spans, partitions: Partitions, seed: int = 0) -> int:
+def scatter(keys: Spans, values: Spans, dealer: Dealer, seed: int = 0) -> int:
     """Send each record to its key's partition. Returns how many lacked a key or a value, and were dropped."""
     routes = np.empty(keys.size, np.uint32)
-    sizes = np.zeros(len(partitions), np.int64)
+    sizes = np.zeros(len(dealer.partitions), np.int64)
     dropped = _route(keys, values, seed, routes, sizes)
     if dropped < 0:
         check_lengths(keys)
@@ -39,7 +39,7 @@ def scatter(keys: Spans, values: Spans, partitions: Partitions, seed: int = 0) -
     starts = np.cumsum(sizes + 8) - sizes - 8
     data = np.empty(starts[-1] + sizes[-1] + 8, np.uint8)
     _pack(keys, values, routes, starts.copy(), data)
-    deal(partitions, data, starts, starts + sizes)
+    dealer.deal(data, starts, starts + sizes)
     return dropped
 
 
@@ -59,11 +59,12 @@ def fitting(scratch: Scratch, partition: Partition, most_bytes: int, seed: int =
         return
     parts = new_partitions(scratch, min(MOST_PARTITIONS, max(16, 2 * size // most_bytes)), partition.piece_bytes)
     first_key, has_one_key = None, True
-    for piece in partition.pieces():
-        keys, values, offsets = unpack(piece)
-        first_key = first_key or keys.data[keys.starts[0] : keys.ends[0]].tobytes()
-        has_one_key = has_one_key and keys.gather()[0].tobytes() == first_key * keys.size
-        scatter(keys.take(np.repeat(np.arange(keys.size), np.diff(offsets))), values, parts, seed)
+    with Dealer(parts) as dealer:
+        for piece in partition.pieces():
+            keys, values, offsets = unpack(piece)
+            first_key = first_key or keys.data[keys.starts[0] : keys.ends[0]].tobytes()
+            has_one_key = has_one_key and keys.gather()[0].tobytes() == first_key * keys.size
+            scatter(keys.take(np.repeat(np.arange(keys.size), np.diff(offsets))), values, dealer, seed)
     while parts:
         part = parts.pop()
         if part.tape.size:

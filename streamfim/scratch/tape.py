@@ -28,7 +28,6 @@ class Scratch:
         self.folder = folder
         self.traffic = {"memory_read": 0, "disk_read": 0, "disk_written": 0}
         self._tapes: weakref.WeakSet[Tape] = weakref.WeakSet()
-        self.dealing = threading.Lock()
         self._lock = threading.RLock()
         ledger.evict = self._evict
 
