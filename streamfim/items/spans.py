@@ -66,6 +66,7 @@ class Spans(NamedTuple):
         return Spans(self.data, self.starts[start:stop], self.ends[start:stop])
 
     def take(self, indices: NDArray[Any], mode: Any = "raise") -> "Spans":
+        indices = indices.astype(np.intp, copy=False)
         return Spans(self.data, self.starts.take(indices, mode=mode), self.ends.take(indices, mode=mode))
 
     def blanked(self, blank: NDArray[np.bool_]) -> "Spans":

@@ -134,6 +134,12 @@ def gather_spans(entries: Narrow, spans: I64, width: int = 4) -> U8:
     return gathered.data
 
 
+def baskets_of(entries: U32, labels: U32, counts: I64) -> Sets:
+    """Turns the entries into labels in place, and adds each column's occurrences to `counts`."""
+    offsets = np.empty(len(entries) + 1, np.int64)
+    return Sets(entries, offsets[: _relabel(Sets(entries, offsets), labels, counts) + 1])
+
+
 class _Index(NamedTuple):
     """For each rank, the spans of the baskets that hold it."""
 
@@ -223,6 +229,20 @@ def _find_runs(entries: Narrow, runs: Runs) -> int:
         position += HEADER + length
         count += 1
     return count
+
+
+@kernel
+def _relabel(baskets: Sets, labels: U32, counts: I64) -> int:
+    """Returns the number of baskets."""
+    rows = 0
+    for position in range(len(baskets.items)):
+        entry = baskets.items[position]
+        column = unsigned(entry >> 1)
+        baskets.items[position], baskets.offsets[unsigned(rows)] = labels[column], position
+        counts[column] += 1
+        rows += entry & 1
+    baskets.offsets[rows] = len(baskets.items)
+    return rows
 
 
 @kernel
