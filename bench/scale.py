@@ -173,7 +173,7 @@ def rules(bench: Bench) -> Iterator[Row]:
 
 
 def cluster(bench: Bench) -> Iterator[Row]:
-    """Two single-threaded Dask workers on loopback, against two local threads."""
+    """Two single-threaded Dask workers on loopback, against two local threads. The peak is what a worker adds."""
     mine = ["mine", bench.generated("sparse", bench.size(20_000_000)), "--min-support", "0.05%"]
     local, address = _named("two threads", bench.streamfim([*mine, "--threads", 2])), "tcp://127.0.0.1:8786"
     with contextlib.ExitStack() as stack:
@@ -184,8 +184,8 @@ def cluster(bench: Bench) -> Iterator[Row]:
         time.sleep(8)
         ours = bench.streamfim([*mine, "--cluster", address])
     workers = ours.details["workers"]
-    assert len(workers) == 2
-    ours.peak_mib = max(worker["peak_rss_bytes"] for worker in workers) >> 20
+    ours.peak_mib = max(worker["peak_rss_bytes"] - worker["outside_budget_bytes"] for worker in workers) >> 20
+    assert len(workers) == 2 and ours.peak_mib <= 512
     yield agreeing(
         f"sparse, 20 million; {ours.details['bytes_between_workers'] >> 20} MiB between workers", ours, local, 1 / 1.5
     )
