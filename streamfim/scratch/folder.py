@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -13,11 +14,12 @@ from pathlib import Path
 import psutil
 
 from streamfim.errors import InputError, StreamfimError
-from streamfim.memory.budget import format_bytes
+from streamfim.memory.budget import GIB, format_bytes
 
 _LOCK = "streamfim.lock"
 _OWN_FILE = re.compile(r"\d+\.(tape|lmdb|json|draft)")
 _TEMPORARY_PREFIX = "streamfim-run-"
+_MOST_FILES_HELD = 512
 
 
 class WorkFolder:
@@ -73,6 +75,7 @@ class WorkFolder:
         with self._lock:
             if self._path and self._descriptor is not None:
                 if not keep:
+                    _free_later(self._path)
                     _remove(self._path)
                 os.close(self._descriptor)
                 self._descriptor = None
@@ -122,6 +125,16 @@ def _remove(path: Path) -> None:
         for file in [*_own_files(path), path / _LOCK]:
             file.unlink(missing_ok=True)
         path.rmdir()
+
+
+def _free_later(path: Path) -> None:
+    """Freeing gigabytes takes seconds, which would hold up Ctrl-C. It falls to whoever has a deleted file open last."""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        largest = sorted(((file.stat().st_size, file) for file in _own_files(path)), reverse=True)[:_MOST_FILES_HELD]
+        if sum(size for size, _ in largest) > GIB // 2:
+            held, null = [stack.enter_context(file.open("rb")).fileno() for _, file in largest], subprocess.DEVNULL
+            holder = subprocess.Popen(["sleep", "2"], stdin=null, stdout=null, stderr=null, pass_fds=held)
+            threading.Thread(target=holder.wait, daemon=True).start()
 
 
 def _default_parent() -> Path:

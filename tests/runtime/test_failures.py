@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import streamfim
@@ -229,3 +230,15 @@ def test_a_result_outlives_ctrl_c(baskets):
     with pytest.raises(KeyboardInterrupt):
         found._run.site.each([0], interrupt)
     assert len(found.to_arrow()) == len(found)
+
+
+def test_large_scratch_files_are_gone_at_once_and_freed_by_another_process(tmp_path):
+    work = folder.WorkFolder(tmp_path)
+    os.truncate(path := work.new_file("tape"), 1 << 30)
+    before = set(psutil.Process().children())
+    work.close()
+    (holder,) = set(psutil.Process().children()) - before
+    assert list(tmp_path.iterdir()) == []
+    links = [os.path.realpath(link) for link in Path(f"/proc/{holder.pid}/fd").iterdir()]
+    assert f"{path} (deleted)" in links
+    holder.wait(30)
