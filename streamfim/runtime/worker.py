@@ -90,7 +90,7 @@ class Outbox:
 
     def __init__(self, site: Site, queues: dict[int, Iterator[tuple[Any, Block]]]) -> None:
         self._queues = queues
-        self._parcel_bytes = max(1, min(site.working // 16, 32 << 20) // max(1, site.sites - 1))
+        self._parcel_bytes = max(1, min(site.working // 16 // max(1, site.sites - 1), 32 << 20))
         self.bytes_sent = 0
         site.ledger.charge(BUFFERS, 3 * self._parcel_bytes * max(1, site.sites - 1), self)
 
