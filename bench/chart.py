@@ -24,10 +24,11 @@ def main() -> None:
     labels, ratios, targets = zip(*compared((DOCS / "benchmarks.md").read_text()), strict=True)
     figure = Figure((9, 1 + 0.32 * len(labels)), layout="constrained")
     axes, places = figure.add_subplot(), range(len(labels))
-    bars = axes.barh(
+    axes.barh(
         places, ratios, color=["#3465a4" if one >= aim else "#d9776b" for one, aim in zip(ratios, targets, strict=True)]
     )
-    axes.bar_label(bars, fmt="{:.1f}", label_type="center", color="white")
+    for place, ratio in enumerate(ratios):
+        axes.text(0.1, place, f"{ratio:.1f}", color="white", va="center")
     axes.scatter(targets, places, marker="|", s=260, color="black", label="target", zorder=3)
     axes.set_yticks(places, labels)
     axes.set(xlabel="times as fast as the peer", ylim=(len(labels) - 0.4, -0.6))

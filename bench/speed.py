@@ -49,7 +49,7 @@ def huge(bench: Bench) -> Iterator[Row]:
 
 def pairs(bench: Bench) -> Iterator[Row]:
     """All itemsets, against DuckDB counting only the pairs under the same limit."""
-    size = bench.size(5_000_000)
+    size = bench.size(5_500_000)
     lines, min_count = bench.generated("sparse", size, "parquet", "--lines=shuffled"), size // 2000
     duckdb = dataclasses.replace(in_child("bench.peers", "duckdb_pairs", lines, min_count, "512MiB"), name="DuckDB")
     mine = [*LINES, "--min-count", min_count]
@@ -73,7 +73,7 @@ def real(bench: Bench) -> Iterator[Row]:
     """A warm Python call from the file to an Arrow table, against pyfim's mining call."""
     rows = list(_real_rows(bench))
     yield from rows
-    yield _mean("geometric mean", rows, 4)
+    yield _mean("real data, geometric mean", rows, 4)
     with bench.limited_to_avx2():
         rows = list(_real_rows(bench))
     yield _mean("AVX2 only: geometric mean", rows)
