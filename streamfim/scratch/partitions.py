@@ -49,7 +49,7 @@ def new_partitions(scratch: Scratch, count: int, piece_bytes: int) -> Partitions
 
 
 class Dealer:
-    """Shares data out. Small shares gather in a tray for each partition, since a write costs as much as 30 KiB."""
+    """Shares data out. Small shares gather in a tray for each partition, since every write has a fixed cost."""
 
     def __init__(self, partitions: Partitions, memory: int = 0) -> None:
         self.partitions = partitions
@@ -64,7 +64,8 @@ class Dealer:
     def __exit__(self, failure: object, *details: object) -> None:
         if failure is None:
             self._empty(self._filled > 0)
-        self._trays = self._trays[:0].copy()
+        # The ledger gets the trays back now, though the dealer may live on.
+        self._trays = np.empty(0, np.uint8)
 
     def deal(self, data: U8, starts: I64, stops: I64) -> None:
         """Give `data[starts[i] : stops[i]]` to partition i."""
