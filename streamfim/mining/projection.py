@@ -134,7 +134,7 @@ def gather_spans(entries: Narrow, spans: I64, width: int = 4) -> U8:
     return gathered.data
 
 
-def baskets_of(entries: U32, labels: U32, counts: I64) -> Sets:
+def as_baskets(entries: U32, labels: U32, counts: I64) -> Sets:
     """Turns the entries into labels in place, and adds each column's occurrences to `counts`."""
     offsets = np.empty(len(entries) + 1, np.int64)
     return Sets(entries, offsets[: _relabel(Sets(entries, offsets), labels, counts) + 1])

@@ -16,7 +16,7 @@ from streamfim.mining.counting import BitBlock
 from streamfim.mining.findings import Findings
 from streamfim.mining.list_nodes import Rows
 from streamfim.mining.problem import Prefix, Problem
-from streamfim.mining.projection import HEADER, Grouping, Runs, baskets_of, gather_spans, load_limit
+from streamfim.mining.projection import HEADER, Grouping, Runs, as_baskets, gather_spans, load_limit
 from streamfim.mining.search import Roots, Searcher, arena_limit
 from streamfim.mining.sweep import Stored, sweep
 from streamfim.runtime.site import Site
@@ -168,7 +168,7 @@ class Searches:
         stored, counts = Stored(self._site.spool()), np.zeros(len(labels), np.int64)
         for entries in (piece.view(np.uint32) for piece in pieces):
             self._site.check()
-            stored.add((0, 0), baskets_of(entries, labels, counts))
+            stored.add((0, 0), as_baskets(entries, labels, counts))
         counts[own] = 0
         problem = Problem.ranked(labels, counts, np.arange(len(labels)) < own, prefix, self._findings.goal)
         self._deferred.append(Deferred(key, stored, problem))

@@ -62,10 +62,10 @@ class Dealer:
         return self
 
     def __exit__(self, failure: object, *details: object) -> None:
+        """Empties the trays and hands them back, unless it failed: after Ctrl-C a thread may still be dealing."""
         if failure is None:
             self._empty(self._filled > 0)
-        # The ledger gets the trays back now, though the dealer may live on.
-        self._trays = np.empty(0, np.uint8)
+            del self._trays
 
     def deal(self, data: U8, starts: I64, stops: I64) -> None:
         """Give `data[starts[i] : stops[i]]` to partition i."""
