@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Bools = NDArray[np.bool_]
-U8 = NDArray[np.uint8]
-U16 = NDArray[np.uint16]
-U32 = NDArray[np.uint32]
-I64 = NDArray[np.int64]
-F64 = NDArray[np.float64]
+# Spelt out, because numpy's own NDArray is an opaque type alias from numpy 2.5 on.
+Bools = np.ndarray[Any, np.dtype[np.bool_]]
+U8 = np.ndarray[Any, np.dtype[np.uint8]]
+U16 = np.ndarray[Any, np.dtype[np.uint16]]
+U32 = np.ndarray[Any, np.dtype[np.uint32]]
+I64 = np.ndarray[Any, np.dtype[np.int64]]
+F64 = np.ndarray[Any, np.dtype[np.float64]]
 U32Matrix = Annotated[U32, 2]
 I64Matrix = Annotated[I64, 2]
 

@@ -82,7 +82,8 @@ class Findings:
         sizes = family_sizes(families, self.goal)
         with self._lock:
             found, top = self.found, self.wanted.top
-            counts, sizes = (families.counts, sizes) if top else (np.array([self.goal.min_count]), sizes.sum())
+            counts = families.counts if top else np.array([self.goal.min_count])
+            sizes = sizes if top else sizes.sum(keepdims=True)
             found.counts, found.itemsets = best(np.append(found.counts, counts), np.append(found.itemsets, sizes), top)
             if top is None:
                 self.wanted.check(found.itemsets.sum())
