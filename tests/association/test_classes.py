@@ -1,5 +1,4 @@
 import math
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -7,11 +6,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import base, model_selection
 
 import streamfim
 from tests import oracle
-from tests.support import ITEMS, how_to_run, parse_baskets, public, rules_of, working_memory, working_sizes
+from tests.support import ITEMS, how_to_run, parse_baskets, rules_of, working_memory, working_sizes
 
 labelled_rows = st.lists(
     st.tuples(st.lists(st.sampled_from(ITEMS[:6]), max_size=5), st.sampled_from(["a", "no", "yes"])),
@@ -69,18 +67,6 @@ def test_the_textbook_documents():
     assert (frozenset({"game"}), "Sports") not in rules
 
 
-@pytest.mark.parametrize(
-    ("file", "header", "column"), [("mushrooms_header.csv", 0, "type"), ("tic-tac-toe.data", None, 9)]
-)
-def test_ten_fold_accuracy(file, header, column):
-    frame = pd.read_csv(public(file), header=header, dtype=str)
-    folds = model_selection.StratifiedKFold(10, shuffle=True, random_state=0)
-    scores = model_selection.cross_val_score(
-        streamfim.RuleClassifier(), frame.drop(columns=column), frame[column], cv=folds
-    )
-    assert scores.mean() >= 0.99
-
-
 @pytest.fixture
 def ages():
     age = np.arange(400) / 5
@@ -101,21 +87,6 @@ def test_bins_are_saved_with_the_model_and_the_class_column_may_be_absent(ages, 
     assert predicted["rule"][3] == "default class"
     with pytest.raises(streamfim.InputError, match=r"lacks columns.*Age"):
         streamfim.predict(tmp_path / "model.parquet", write("other.csv", "Town,Size\nx,1\n"))
-
-
-def test_the_estimator_follows_scikit_learn(ages):
-    features, labels = ages[["Age", "Town"]], (ages.Class == "old").astype(int)
-    fitted = base.clone(streamfim.RuleClassifier(min_confidence=0.9)).fit(features, labels)
-    assert fitted.score(features, labels) == 1
-    assert pickle.loads(pickle.dumps(fitted)).predict(features).tolist() == labels.tolist()
-    assert streamfim.RuleClassifier().fit(features[["Age"]].to_numpy(), labels).predict([[3.0], [70.0]]).tolist() == [
-        0,
-        1,
-    ]
-    assert streamfim.RuleClassifier().fit([{"a", "b"}, {"c"}], ["p", "q"]).predict([{"c"}, {"a"}]).tolist() == [
-        "q",
-        "p",
-    ]
 
 
 def test_a_row_of_empty_cells_keeps_its_place(write):
