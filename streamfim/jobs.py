@@ -9,9 +9,9 @@ from streamfim.config.job import Job
 from streamfim.errors import InputError
 from streamfim.jit.cache import compile_in_children
 from streamfim.memory.budget import Budget
-from streamfim.memory.process import resident_bytes
 from streamfim.results.destination import STANDARD_OUTPUT, check_writable, format_of
 from streamfim.sources import files
+from streamfim.system import resident_bytes
 
 REPORT_FORMATS = ("json", "html")
 forced_working_bytes: int | None = None

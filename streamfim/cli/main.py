@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import io
 import json
 import os
 import signal
@@ -13,7 +14,7 @@ from typing import Any, NoReturn
 import click
 
 import streamfim
-from streamfim import jobs
+from streamfim import jobs, system
 from streamfim.cli.terminal import Terminal
 from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, Job, Option, flag_of, help_of, options_of
 from streamfim.config.values import Flag
@@ -128,7 +129,11 @@ def main() -> NoReturn:
     keep_lean()
     # Collections during the imports take a tenth of a short run, and find nothing.
     gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in system.STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    # Redirected output would otherwise be in Windows' legacy code page, which lacks most names.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     status, message = 0, ""
     try:
         with cli.make_context("streamfim", sys.argv[1:]) as context:

@@ -5,7 +5,8 @@ import importlib
 import sys
 
 from streamfim.jit import cache
-from streamfim.memory.process import keep_lean, resident_bytes
+from streamfim.memory.process import keep_lean
+from streamfim.system import resident_bytes
 
 _ARROW_BYTES = 45 << 20
 

@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from importlib import util
 from pathlib import Path
 
+from streamfim import system
 from streamfim.errors import StreamfimError
 from streamfim.memory.budget import MIB
 
@@ -98,5 +99,5 @@ def _installation() -> str:
     numba, *packages = (Path(str(spec and spec.origin)) for spec in map(util.find_spec, _PACKAGES))
     sources = [numba, *(source for package in packages for source in sorted(package.parent.rglob("*.py")))]
     processor = sorted(pair for pair in os.environ.items() if pair[0].startswith(("NUMBA_CPU", "NUMBA_BOUNDS")))
-    identity = sys.version, os.uname().nodename, processor, [(source, source.stat().st_mtime_ns) for source in sources]
+    identity = sys.version, system.processor(), processor, [(source, source.stat().st_mtime_ns) for source in sources]
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

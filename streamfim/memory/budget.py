@@ -1,10 +1,9 @@
 """How `--memory` is divided between the interpreter and the engine."""
 
-import os
 from dataclasses import dataclass
 
 from streamfim.errors import LimitError
-from streamfim.memory.process import memory_limit
+from streamfim.system import memory_limit, usable_cores
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -37,7 +36,7 @@ class Budget:
                 f"the least that will do is --memory {LEAST_BUDGET // MIB}MiB."
             )
         capacity = total - INTERPRETER_BYTES - (COMPILER_BYTES if total >= ROOMY_BUDGET else 0)
-        threads = min(threads or _cores(), capacity // THREAD_BYTES)
+        threads = min(threads or usable_cores(), capacity // THREAD_BYTES)
         return cls(total, threads, capacity, min(working or capacity, capacity))
 
     def after(self, loaded: int) -> "Budget":
@@ -58,10 +57,6 @@ class Budget:
         enough += COMPILER_BYTES if enough >= ROOMY_BUDGET - 64 * MIB else 0
         advice = f"--memory {(enough // (64 * MIB) + 1) * 64}MiB" + (f", or {instead}" if instead else "")
         return LimitError(f"A budget of {format_bytes(self.total)} cannot hold {what}. Use {advice}.")
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def format_bytes(count: float) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import mmap
 import threading
 import weakref
 from collections import Counter
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from streamfim import system
 from streamfim.memory.budget import INTERPRETER_BYTES, MIB, Budget
 from streamfim.memory.process import return_freed_memory
 
@@ -55,7 +55,7 @@ class Ledger:
             if self.held.total() + size > self._room:
                 return None
             self._change(SPOOL, size)
-        return self._map(SPOOL, size, getattr(mmap, "MAP_POPULATE", 0) if size < 2 * MIB else 0)
+        return self._map(SPOOL, size, will_be_filled=True)
 
     @contextlib.contextmanager
     def reserve(self, component: str, size: int) -> Iterator[None]:
@@ -105,10 +105,7 @@ class Ledger:
             if self.peak.total() < self.held.total() <= self.budget.capacity:
                 self.peak = +self.held
 
-    def _map(self, component: str, size: int, flags: int = 0) -> NDArray[np.uint8]:
-        region = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | flags)
-        if size >= 2 * MIB and hasattr(mmap, "MADV_HUGEPAGE"):
-            with contextlib.suppress(OSError):
-                region.madvise(mmap.MADV_HUGEPAGE)
+    def _map(self, component: str, size: int, will_be_filled: bool = False) -> NDArray[np.uint8]:
+        region = system.anonymous_memory(max(size, 1), will_be_filled)
         weakref.finalize(region, self._change, component, -size)
         return np.frombuffer(region, np.uint8, size)

@@ -11,7 +11,8 @@ from typing import Any
 from streamfim.errors import StreamfimError
 from streamfim.memory.budget import format_bytes
 from streamfim.memory.ledger import Ledger
-from streamfim.memory.process import high_water_bytes, resident_bytes, return_freed_memory
+from streamfim.memory.process import return_freed_memory
+from streamfim.system import high_water_bytes, resident_bytes
 
 log = logging.getLogger("streamfim")
 

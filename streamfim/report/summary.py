@@ -13,7 +13,6 @@ import pyarrow as pa
 import streamfim
 from streamfim.jobs import REPORT_FORMATS
 from streamfim.memory.budget import format_bytes
-from streamfim.memory.process import high_water_bytes, resident_bytes
 from streamfim.report.tables import html_table, pass_rows
 from streamfim.results.destination import format_of, replacing
 from streamfim.results.listing import Listing
@@ -21,6 +20,7 @@ from streamfim.results.rows import all_rows
 from streamfim.runtime.run import Run
 from streamfim.scheduler.items import Items
 from streamfim.scheduler.read import Input
+from streamfim.system import high_water_bytes, resident_bytes
 
 REPORT_FORMAT = 1
 LISTED_ROWS = 300

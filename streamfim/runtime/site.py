@@ -94,9 +94,12 @@ class Site:
 
         threads = threads or self.threads
         with self._pool() as start:
-            running = [start(drain, thread) for thread in range(threads)]
-            for finished in futures.as_completed(running):
-                finished.result()
+            running = {start(drain, thread) for thread in range(threads)}
+            while running:
+                # On Windows a wait without a timeout is deaf to Ctrl-C.
+                finished, running = futures.wait(running, _PATIENCE_SECONDS / 5, futures.FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
 
     def ordered(self, tasks: Iterable[Task], work: Callable[[Task], Value]) -> Iterator[Value]:
         """`map(work, tasks)`, with each thread one task ahead of the caller."""

@@ -1,50 +1,57 @@
 """A run's private folder. It is made when the first byte spills, and only its own files are deleted."""
 
 import contextlib
-import fcntl
 import itertools
 import os
 import re
 import shutil
-import subprocess
+import socket
 import tempfile
 import threading
+import time
+import zlib
 from pathlib import Path
 
-import psutil
-
+from streamfim import system
 from streamfim.errors import InputError, StreamfimError
-from streamfim.memory.budget import GIB, format_bytes
+from streamfim.memory.budget import format_bytes
 
 _LOCK = "streamfim.lock"
 _OWN_FILE = re.compile(r"\d+\.(tape|lmdb|json|draft)")
-_TEMPORARY_PREFIX = "streamfim-run-"
-_MOST_FILES_HELD = 512
+_TEMPORARY = "streamfim-run-"
+_TEMPORARY_HERE = f"{_TEMPORARY}{zlib.crc32(socket.gethostname().encode()):08x}-"
+_CLAIM_ATTEMPTS = 5
+"""Another run may take a new folder for an abandoned one in the moment before it is locked."""
+_SECONDS_UNTIL_ABANDONED_ELSEWHERE = 7 * 24 * 3600
+"""Some network file systems keep locks on each machine, so another machine's folder is judged by its age too."""
 
 
 class WorkFolder:
+    """Holds a run's scratch files, under a lock that tells other runs that it is in use."""
+
     def __init__(self, work_dir: Path | None, name: str | None = None) -> None:
         """A folder with a `name` can be found again, and so outlives a failed run."""
-        self._work_dir = work_dir
-        self._lock = threading.Lock()
+        self._work_dir = work_dir and work_dir.absolute()
+        self._mutex = threading.Lock()
         self._numbers = itertools.count()
-        self._descriptor: int | None = None
+        self._lock: system.Lock | None = None
         self._path: Path | None = None
-        if work_dir:
+        self._process = os.getpid()
+        if self._work_dir:
             try:
-                work_dir.mkdir(0o700, parents=True, exist_ok=True)
-                if name is None or not self._claim(work_dir / name):
+                self._work_dir.mkdir(0o700, parents=True, exist_ok=True)
+                if name is None or not self._claim(self._work_dir / name):
                     self._claim_temporary()
             except OSError as error:
                 raise InputError(f"Cannot use --work-dir {work_dir}: {error.strerror}.") from None
 
     @property
     def parent(self) -> Path:
-        return self._work_dir or _default_parent()
+        return self._work_dir or system.temporary_folder()
 
     @property
     def path(self) -> Path:
-        with self._lock:
+        with self._mutex:
             if self._path is None:
                 self._claim_temporary()
         assert self._path
@@ -57,6 +64,12 @@ class WorkFolder:
                 path = self.path / f"{next(self._numbers)}.{suffix}"
                 path.touch(0o600, exist_ok=False)
                 return path
+
+    def delete(self, file: Path) -> None:
+        """A forked child leaves the files to its parent. One that Windows still has open goes with the folder."""
+        if os.getpid() == self._process:
+            with contextlib.suppress(OSError):
+                file.unlink()
 
     def files(self) -> list[Path]:
         return _own_files(self.path)
@@ -72,79 +85,63 @@ class WorkFolder:
         )
 
     def close(self, keep: bool = False) -> None:
-        with self._lock:
-            if self._path and self._descriptor is not None:
-                if not keep:
-                    _free_later(self._path)
-                    _remove(self._path)
-                os.close(self._descriptor)
-                self._descriptor = None
+        if os.getpid() != self._process:
+            return
+        with self._mutex:
+            if self._path and self._lock:
+                lock, self._lock = self._lock, None
+                if keep:
+                    lock.release()
+                else:
+                    _remove(self._path, lock)
 
     def _claim_temporary(self) -> None:
         clear_abandoned(self._work_dir)
-        if not self._work_dir and _is_in_memory(self.parent):
+        if not self._work_dir and system.is_in_memory(self.parent):
             raise self.shortage("that folder is held in memory, which would break the budget")
-        while not self._claim(Path(tempfile.mkdtemp(prefix=_TEMPORARY_PREFIX, dir=self.parent))):
-            pass
+        for _ in range(_CLAIM_ATTEMPTS):
+            if self._claim(Path(tempfile.mkdtemp(prefix=_TEMPORARY_HERE, dir=self.parent))):
+                return
+        raise StreamfimError(f"Cannot lock a folder of its own in {self.parent}. Name another with --work-dir.")
 
     def _claim(self, path: Path) -> bool:
         path.mkdir(0o700, exist_ok=True)
-        self._descriptor = _lock_folder(path, os.O_CREAT)
-        self._path = None if self._descriptor is None else path
+        with contextlib.suppress(FileNotFoundError):
+            self._lock = _locked(path)
+        self._path = path if self._lock else None
         return self._path is not None
 
 
 def clear_abandoned(work_dir: Path | None = None) -> None:
     """Delete the temporary folders of runs that were killed: nobody holds their lock."""
-    for path in (work_dir or _default_parent()).glob(f"{_TEMPORARY_PREFIX}*"):
+    for path in (work_dir or system.temporary_folder()).glob(f"{_TEMPORARY}*"):
         with contextlib.suppress(OSError):
-            if (descriptor := _lock_folder(path)) is not None:
-                _remove(path)
-                os.close(descriptor)
+            is_old = time.time() - path.stat().st_mtime > _SECONDS_UNTIL_ABANDONED_ELSEWHERE
+            if (is_old or path.name.startswith(_TEMPORARY_HERE)) and (lock := _locked(path)):
+                _remove(path, lock)
 
 
-def _lock_folder(path: Path, flags: int = 0) -> int | None:
-    if path.is_symlink() or path.stat().st_uid != os.getuid():
-        return None
-    descriptor = os.open(path / _LOCK, os.O_RDWR | flags, 0o600)
-    with contextlib.suppress(BlockingIOError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # No links: the folder's last owner removed it between the open and the lock.
-        if os.fstat(descriptor).st_nlink:
-            return descriptor
-    os.close(descriptor)
-    return None
+def _locked(path: Path) -> system.Lock | None:
+    """The folder's lock, unless another run holds it or the folder is another user's."""
+    # A network file system may give new files an owner other than the user.
+    with tempfile.TemporaryFile(dir=path.parent) as probe:
+        if path.is_symlink() or path.stat().st_uid != os.fstat(probe.fileno()).st_uid:
+            return None
+    lock = system.Lock(path / _LOCK)
+    return lock if lock.acquire() else None
 
 
 def _own_files(path: Path) -> list[Path]:
     return [file for file in path.iterdir() if _OWN_FILE.fullmatch(file.name)]
 
 
-def _remove(path: Path) -> None:
+def _remove(path: Path, lock: system.Lock) -> None:
+    """What cannot be deleted now is left to the next run."""
     with contextlib.suppress(OSError):
-        for file in [*_own_files(path), path / _LOCK]:
-            file.unlink(missing_ok=True)
+        system.free_in_background(files := _own_files(path))
+        for file in files:
+            with contextlib.suppress(OSError):
+                file.unlink()
+    lock.release()
+    with contextlib.suppress(OSError):
         path.rmdir()
-
-
-def _free_later(path: Path) -> None:
-    """Freeing gigabytes takes seconds, which would hold up Ctrl-C. It falls to whoever has a deleted file open last."""
-    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-        largest = sorted(((file.stat().st_size, file) for file in _own_files(path)), reverse=True)[:_MOST_FILES_HELD]
-        if sum(size for size, _ in largest) > GIB // 2:
-            held, null = [stack.enter_context(file.open("rb")).fileno() for _, file in largest], subprocess.DEVNULL
-            holder = subprocess.Popen(["sleep", "2"], stdin=null, stdout=null, stderr=null, pass_fds=held)
-            threading.Thread(target=holder.wait, daemon=True).start()
-
-
-def _default_parent() -> Path:
-    usual = Path(tempfile.gettempdir())
-    on_disk = (path for path in (usual, Path("/var/tmp")) if os.access(path, os.W_OK) and not _is_in_memory(path))
-    return next(on_disk, usual)
-
-
-def _is_in_memory(path: Path) -> bool:
-    # Of two mounts on one folder the later one counts.
-    mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    real = path.resolve()
-    return next((mounts[at] for at in (real, *real.parents) if at in mounts), "") in ("tmpfs", "ramfs")

@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import errno
-import os
 import threading
 import weakref
 from collections.abc import Iterator
@@ -169,19 +168,13 @@ class Tape:
         if self._path is None:
             with self.scratch.writing():
                 self._path = self.scratch.folder.new_file("tape")
-            self._delete = weakref.finalize(self, self._path.unlink, missing_ok=True)
+            self._delete = weakref.finalize(self, self.scratch.folder.delete, self._path)
         return self._path
 
     def _write(self, position: int, data: U8) -> None:
         self.scratch.note("disk_written", len(data))
         # Opened for each write, because a pass can have more tapes than a process may have files open.
-        descriptor = os.open(self._file(), os.O_WRONLY)
-        try:
+        with self.scratch.writing(), self._file().open("r+b", buffering=0) as file:
+            file.seek(position)
             while len(data):
-                written = os.pwrite(descriptor, data.data, position)
-                data, position = data[written:], position + written
-        except OSError:
-            with self.scratch.writing():
-                raise
-        finally:
-            os.close(descriptor)
+                data = data[file.write(data.data) :]

@@ -2,8 +2,6 @@
 
 import bz2
 import codecs
-import contextlib
-import fcntl
 import gzip
 import lzma
 import re
@@ -15,6 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from streamfim import system
 from streamfim.errors import InputError
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
@@ -52,8 +51,7 @@ class Stream:
             self._unread = self.magic = self._file.read(32)
         except OSError as error:
             raise unreadable(self.name, error) from None
-        with contextlib.suppress(OSError, AttributeError):
-            fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, MIB)
+        system.widen_pipe(self._file)
         self.archive = next((name for name, (magic, _) in _ARCHIVES.items() if re.match(magic, self.magic)), None)
         what = next((what for what, magic in _UNREADABLE.items() if re.match(magic, self.magic)), None)
         if what or re.search(r"\.(tar(\.\w+)?|tgz)$", file, re.IGNORECASE):

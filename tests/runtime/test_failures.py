@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 import streamfim
+from streamfim import system
 from streamfim.scratch import folder
 from tests import oracle
 from tests.mining.test_brute_force import skewed_baskets
@@ -151,7 +152,7 @@ def test_two_runs_of_one_job_share_a_work_folder(baskets, tmp_path):
 
 def test_what_a_killed_run_left_in_the_default_folder_is_cleared(baskets, tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
-    if folder._is_in_memory(temporary):
+    if system.is_in_memory(temporary):
         pytest.skip("the test's own folder is in memory")
     environment = {"TMPDIR": str(temporary)}
     spilling("mine", baskets, "--min-count", 8, "--store", "lmdb", die_at="search:1:9", environment=environment)
@@ -161,7 +162,7 @@ def test_what_a_killed_run_left_in_the_default_folder_is_cleared(baskets, tmp_pa
 
 
 def test_a_temporary_folder_in_memory_is_passed_over(monkeypatch):
-    if not folder._is_in_memory(Path("/dev/shm")) or folder._is_in_memory(Path("/var/tmp")):
+    if not system.is_in_memory(Path("/dev/shm")) or system.is_in_memory(Path("/var/tmp")):
         pytest.skip("needs /dev/shm in memory and /var/tmp on disk")
     monkeypatch.setattr("tempfile.tempdir", "/dev/shm")
     assert folder.WorkFolder(None).parent == Path("/var/tmp")
