@@ -5,15 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from streamfim import preflight
 from streamfim.config.job import Job
-from streamfim.errors import InputError
 from streamfim.jit.cache import compile_in_children
 from streamfim.memory.budget import Budget
-from streamfim.results.destination import STANDARD_OUTPUT, check_writable, format_of
 from streamfim.sources import files
 from streamfim.system import resident_bytes
 
-REPORT_FORMATS = ("json", "html")
 forced_working_bytes: int | None = None
 """For tests: passes size themselves as if this were all their memory, so that tiny inputs spill."""
 
@@ -35,7 +33,7 @@ class Extras:
 def execute(job: Job, extras: Extras) -> Any:
     has_baskets = not (job.command == "rules" and (job.itemsets or extras.basis is not None))
     inputs = files.expand(job.input) if has_baskets and extras.source is None else []
-    _check(job, extras, inputs)
+    preflight.check(job, inputs, has_basis=extras.basis is not None)
     budget, outside = prepare(job, extras.owns_process)
     from streamfim import commands
 
@@ -82,25 +80,3 @@ def kernel_modules(job: Job, is_call: bool) -> list[str]:
         "association.matching": job.command in ("train", "recommend", "predict"),
     }
     return [f"streamfim.{module}" for modules, is_wanted in wanted.items() if is_wanted for module in modules.split()]
-
-
-def _check(job: Job, extras: Extras, inputs: list[str]) -> None:
-    read = [*inputs, *filter(None, (job.itemsets, job.rules, job.model, job.item_map))]
-    stamps = [files.stamp(file) for file in read]
-    if job.command in ("recommend", "predict") and not (job.rules or job.model or extras.basis is not None):
-        raise InputError(f"{job.command} needs a file of rules or a model.")
-    if job.output or job.format:
-        form = format_of(job.output or STANDARD_OUTPUT, job.format)
-        check_writable(job.output or STANDARD_OUTPUT, read)
-        if form == "txt" and job.command in ("recommend", "predict"):
-            raise InputError(f"{job.command} writes Parquet, CSV or JSON Lines, not FIMI text.")
-    if job.report:
-        format_of(job.report, None, REPORT_FORMATS)
-        check_writable(job.report, [*read, *filter(None, [job.output])])
-    for is_refused, what in (
-        (job.itemsets or extras.basis is not None, "--itemsets: rules from saved itemsets are made on one machine"),
-        (not inputs or not all(stamps), "standard input, a pipe or a Python object: every worker must open the files"),
-        (job.resume, "--resume: the scratch files are spread over workers that may have changed"),
-    ):
-        if job.cluster and is_refused:
-            raise InputError(f"--cluster cannot be combined with {what}.")

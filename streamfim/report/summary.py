@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 import streamfim
-from streamfim.jobs import REPORT_FORMATS
 from streamfim.memory.budget import format_bytes
 from streamfim.report.tables import html_table, pass_rows
-from streamfim.results.destination import format_of, replacing
+from streamfim.results.destination import REPORT_FORMATS, format_of, replacing
 from streamfim.results.listing import Listing
 from streamfim.results.rows import all_rows
 from streamfim.runtime.run import Run

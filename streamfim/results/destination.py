@@ -14,6 +14,7 @@ from streamfim.config.job import FORMATS
 from streamfim.errors import InputError, StreamfimError
 
 STANDARD_OUTPUT = "-"
+REPORT_FORMATS = ("json", "html")
 
 
 def format_of(path: str, given: str | None, choices: Sequence[str] = FORMATS) -> str:
