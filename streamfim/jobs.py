@@ -1,14 +1,15 @@
 """Starting a job. What can be refused at once is refused here, before numba and Arrow are loaded."""
 
-import dataclasses
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from streamfim import preflight
 from streamfim.config.job import Job
-from streamfim.jit.cache import compile_in_children
+from streamfim.jit.precompile import precompile
 from streamfim.memory.budget import Budget
+from streamfim.memory.process import allow_all_imports
 from streamfim.sources import files
 from streamfim.system import resident_bytes
 
@@ -42,7 +43,7 @@ def execute(job: Job, extras: Extras) -> Any:
 
 def load(job: Job, path: str) -> Any:
     files.stamp(path)
-    budget, outside = prepare(dataclasses.replace(job, command="rules"), owns_process=False)
+    budget, outside = prepare(job, owns_process=False)
     from streamfim import commands
 
     return commands.load(job, path, budget, outside)
@@ -52,31 +53,20 @@ def prepare(job: Job, owns_process: bool) -> tuple[Budget, int]:
     """The budget, and the resident bytes that lie outside it."""
     outside = 0 if owns_process else resident_bytes()
     budget = Budget.divide(job.memory, job.threads, forced_working_bytes)
-    if not budget.is_roomy:
-        compile_in_children(kernel_modules(job, is_call=not owns_process), budget.total, budget.threads)
+    plug_in = _plug_in_package(job.store)
+    if not budget.is_roomy and not precompile(budget.total, budget.threads, plug_in):
+        budget = budget.with_compiler()
+    if plug_in:
+        # Loaded now, so that the budget allows for whatever it imports.
+        allow_all_imports()
+        importlib.import_module("streamfim.stores").store_named(job.store)
     return budget, outside
 
 
-def kernel_modules(job: Job, is_call: bool) -> list[str]:
-    """The modules whose kernels the job may come to need. A caller may go on to show or sort the result."""
-    searches = job.command not in ("recommend", "predict")
-    uses_rules = job.command not in ("mine", "plan")
-    wanted = {
-        "mining.search": searches,
-        "items.spans items.names items.vocabulary scratch.partitions scratch.records mining.sweep results.rows": True,
-        "sources.tokenise sources.pages": True,
-        "sources.cells": job.layout
-        or job.is_long
-        or job.ignore_column
-        or job.class_column
-        or job.item_map
-        or not searches,
-        "sources.grouping": job.is_long or job.command == "predict",
-        "mining.findings mining.dense mining.counting mining.projection results.expand": searches,
-        "mining.pairs backends.triangular backends.triples backends.buckets": searches,
-        "mining.candidates": job.algorithm != "auto",
-        "results.ordering": is_call or uses_rules or job.sort or job.top or job.report or not job.output,
-        "association.subsets association.consequents association.redundancy association.measures": uses_rules,
-        "association.matching": job.command in ("train", "recommend", "predict"),
-    }
-    return [f"streamfim.{module}" for modules, is_wanted in wanted.items() if is_wanted for module in modules.split()]
+def _plug_in_package(store: str) -> str | None:
+    if store == "auto":
+        return None
+    from importlib import metadata
+
+    packages = [entry.module.partition(".")[0] for entry in metadata.entry_points(group="streamfim.stores", name=store)]
+    return next((package for package in packages if package != "streamfim"), None)

@@ -4,26 +4,26 @@ import gc
 import importlib
 import sys
 
-from streamfim.jit import cache
-from streamfim.memory.process import keep_lean
+from streamfim.jit.precompile import write_manifest
+from streamfim.memory.process import allow_all_imports, keep_lean
 from streamfim.system import resident_bytes
 
 _ARROW_BYTES = 45 << 20
 
 
-def main(enough: int, names: list[str]) -> None:
+def main(most_bytes: int, modules: list[str]) -> None:
     from streamfim.jit.kernel import Kernel
 
     gc.freeze()
     gc.set_threshold(20_000)
-
-    for name in names:
-        members = vars(importlib.import_module(name)).values()
-        kernels = [member for member in members if isinstance(member, Kernel) and member.__module__ == name]
-        for kernel in kernels:
-            kernel.load()
-        cache.mark_compiled(name, [kernel.path for kernel in kernels])
-        if resident_bytes() + _ARROW_BYTES * ("pyarrow" not in sys.modules) > enough:
+    for module in modules:
+        if not module.startswith("streamfim."):
+            allow_all_imports()
+        members = vars(importlib.import_module(module)).values()
+        kernels = [member for member in members if isinstance(member, Kernel) and member.__module__ == module]
+        is_cached = all(kernel.compile_into_cache() for kernel in kernels)
+        write_manifest(module, [kernel.entry for kernel in kernels] if is_cached else None)
+        if not is_cached or resident_bytes() + _ARROW_BYTES * ("pyarrow" not in sys.modules) > most_bytes:
             return
 
 

@@ -1,53 +1,74 @@
-"""Where compiled kernels are kept, and compiling them ahead in a child process.
-
-Nothing here imports numba: the child must finish before this process grows.
-"""
+"""The folder of compiled kernels. Every entry has a checksum, and one that is not used for long is deleted."""
 
 import atexit
 import contextlib
 import functools
 import hashlib
-import json
 import logging
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from importlib import util
+import time
 from pathlib import Path
 
+import platformdirs
+
 from streamfim import system
-from streamfim.errors import StreamfimError
 from streamfim.memory.budget import MIB
 
 log = logging.getLogger("streamfim")
 
-_PACKAGES = ("numba", "streamfim", "streamfim.backends")
-_PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 28 * MIB, 230 * MIB, 14 * MIB
+_KEPT_SECONDS = 30 * 24 * 3600
+_KEPT_BYTES = 128 * MIB
+"""Room for the kernels of some twenty installations."""
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_HARMLESS_SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER")
 
 
 @functools.cache
 def folder() -> Path:
-    parent = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    path = Path(parent).absolute() / "streamfim"
+    parent = os.environ.get("NUMBA_CACHE_DIR")
+    path = (
+        Path(parent).absolute() / "streamfim" if parent else platformdirs.user_cache_path(opinion=False) / "streamfim"
+    )
     try:
         path.mkdir(0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
+        # Not tempfile, which on Windows tries a read-only folder for ever.
+        (probe := path / f"{os.getpid()}.draft").touch()
+        probe.unlink(missing_ok=True)
     except OSError:
-        parent = tempfile.mkdtemp(prefix="streamfim-kernels-")
-        atexit.register(shutil.rmtree, parent, ignore_errors=True)
+        parent, owner = tempfile.mkdtemp(prefix="streamfim-kernels-"), os.getpid()
+        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(parent, ignore_errors=True))
         path = Path(parent) / "streamfim"
         path.mkdir()
     return path
 
 
-def store(path: Path, content: bytes) -> None:
-    """Write a whole file or none: other runs read the cache at the same time."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(path)
+def entry_name(stem: str, identity: object, suffix: str) -> str:
+    """A name that changes with `identity`, with Python, with numba's settings and with the processor."""
+    return f"{stem}-{hashlib.sha256(repr((_toolchain(), identity)).encode()).hexdigest()[:24]}{suffix}"
+
+
+def read(name: str) -> bytes | None:
+    """None if the entry is missing or damaged."""
+    try:
+        content = (folder() / name).read_bytes()
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(folder() / name)
+    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return payload if hashlib.sha256(payload).digest() == checksum else None
+
+
+def write(name: str, payload: bytes) -> None:
+    """A whole entry or none, since other runs read the cache at the same time. A full disk is no error."""
+    _prune()
+    with contextlib.suppress(OSError):
+        with tempfile.NamedTemporaryFile(dir=folder(), suffix=".draft", delete=False) as draft:
+            draft.write(hashlib.sha256(payload).digest() + payload)
+        Path(draft.name).replace(folder() / name)
 
 
 @functools.cache
@@ -55,49 +76,23 @@ def announce_compiling() -> None:
     log.info("Compiling the kernels for this machine. Later runs skip this.")
 
 
-def compile_in_children(modules: Sequence[str], memory: int, threads: int) -> None:
-    """Fill the cache for these modules, the slowest of which comes first. The compiler's memory leaves with a child."""
-    lanes = 2 if threads > 1 and memory >= 2 * _CHILD_BYTES + _PARENT_BYTES else 1
-    enough = (memory - _PARENT_BYTES) // lanes - _BYTES_PER_MODULE
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder().parent), "PYTHONPATH": os.pathsep.join(sys.path)}
-    before = None
-    while (cold := [module for module in modules if not _is_compiled(module)]) and cold != before:
-        announce_compiling()
-        before, shares = cold, filter(None, [cold[:1], cold[1:]] if lanes == 2 else [cold])
-        with contextlib.ExitStack() as stack:
-            children = []
-            for share in shares:
-                command = [sys.executable, "-P", "-m", "streamfim.jit", str(enough), *share]
-                child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
-                children.append(stack.enter_context(child))
-                stack.callback(child.kill)
-            for child in children:
-                errors = child.communicate()[1].decode().splitlines()[-1:]
-                if child.returncode:
-                    raise StreamfimError(f"Compiling the kernels into {folder()} failed. {''.join(errors)}")
-
-
-def mark_compiled(module: str, files: Sequence[Path]) -> None:
-    store(_receipt(module), json.dumps({file.name: file.stat().st_size for file in files}).encode())
-
-
-def _is_compiled(module: str) -> bool:
-    try:
-        sizes = json.loads(_receipt(module).read_bytes())
-        return all((folder() / name).stat().st_size == size for name, size in sizes.items())
-    except (OSError, ValueError):
-        return False
-
-
-def _receipt(module: str) -> Path:
-    return folder() / f"{module}-{_installation()}.json"
+@functools.cache
+def _toolchain() -> object:
+    settings = [(name, value) for name, value in os.environ.items() if name.startswith("NUMBA_")]
+    settings = sorted(setting for setting in settings if setting[0] not in _HARMLESS_SETTINGS)
+    file = Path(".numba_config.yaml")
+    return sys.version, system.processor(), settings, file.read_bytes() if os.access(file, os.R_OK) else None
 
 
 @functools.cache
-def _installation() -> str:
-    """Changes whenever the kernels might. Each kernel's own file is named by what it really depends on."""
-    numba, *packages = (Path(str(spec and spec.origin)) for spec in map(util.find_spec, _PACKAGES))
-    sources = [numba, *(source for package in packages for source in sorted(package.parent.rglob("*.py")))]
-    processor = sorted(pair for pair in os.environ.items() if pair[0].startswith(("NUMBA_CPU", "NUMBA_BOUNDS")))
-    identity = sys.version, system.processor(), processor, [(source, source.stat().st_mtime_ns) for source in sources]
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+def _prune() -> None:
+    """Once in each process that compiles. An entry's time is that of its last use."""
+    entries, kept = [], 0
+    for path in folder().iterdir():
+        with contextlib.suppress(OSError):
+            entries += [(path.stat(), path)] if path.suffix in (".nbc", ".json", ".draft") else []
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        kept += status.st_size
+        if kept > _KEPT_BYTES or time.time() - status.st_mtime > _KEPT_SECONDS:
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -6,21 +6,33 @@ Bit words and hashes are int64 throughout, because numba turns a mix of uint64 a
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_START_ONLY = _WORD(0)
 MIXER = -0x61C8_8646_80B5_83EB
 """For hashing by multiplication: 2^64 divided by the golden ratio."""
 LANES = 16
 _LANES = ir.VectorType(_HALF, LANES)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int = 0) -> Any:
-    """Where element `arguments[at + 1]` of the array `arguments[at]` lies."""
-    array = context.make_array(signature.args[at])(context, builder, arguments[at])
-    return builder.gep(array.data, [arguments[at + 1]])
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int = 0, count: Any = _START_ONLY) -> Any:
+    """Where element `arguments[at + 1]` of the array `arguments[at]` lies.
+
+    Under NUMBA_BOUNDSCHECK, `count` elements from there must lie in the array. Wide loads and stores may
+    run on into padding that the array does not show, so only their start is checked. None checks nothing.
+    """
+    array, start = context.make_array(signature.args[at])(context, builder, arguments[at]), arguments[at + 1]
+    if config.BOUNDSCHECK and count is not None:
+        is_outside = builder.or_(
+            builder.icmp_unsigned(">", start, array.nitems),
+            builder.icmp_unsigned(">", count, builder.sub(array.nitems, start)),
+        )
+        with cgutils.if_unlikely(builder, is_outside):
+            context.call_conv.return_user_exc(builder, IndexError, ("a kernel reached outside an array",))
+    return builder.gep(array.data, [start])
 
 
 def _store(builder: Any, value: Any, address: Any) -> None:
@@ -75,7 +87,7 @@ def part(typing_context: Any, array: Any, start: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])
-        view.data = _address(context, builder, signature, arguments)
+        view.data = _address(context, builder, signature, arguments, count=arguments[2])
         view.shape = cgutils.pack_array(builder, [arguments[2]])
         view.nitems = arguments[2]
         return view._getvalue()
@@ -153,7 +165,7 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache. An index out of range is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE.as_pointer())
+        address = builder.bitcast(_address(context, builder, signature, arguments, count=None), _BYTE.as_pointer())
         prototype = ir.FunctionType(ir.VoidType(), [address.type, _HALF, _HALF, _HALF])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         builder.call(function, [address, _HALF(0), _HALF(3), _HALF(1)])
@@ -164,7 +176,8 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.atomic_rmw("add", _address(context, builder, signature, arguments), arguments[2], "monotonic")
+        address = _address(context, builder, signature, arguments, count=_WORD(1))
+        builder.atomic_rmw("add", address, arguments[2], "monotonic")
 
     return types.none(array, types.int64, array.dtype), generate
 

@@ -5,29 +5,30 @@ cached here and not by numba, whose cache misses changes to callees in other fil
 file, and loads the whole compiler (0.2 s, 50 MiB) before it reads anything.
 """
 
-import contextlib
 import functools
-import hashlib
 import pickle
-import sys
 import threading
 import typing
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
 
+from streamfim.errors import StreamfimError
 from streamfim.jit import cache
+from streamfim.jit.fingerprint import fingerprint
 from streamfim.memory.process import return_freed_memory
+
+if numba.config.DISABLE_JIT:
+    raise StreamfimError("streamfim's kernels only run when compiled. Unset NUMBA_DISABLE_JIT.")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _jit = functools.partial(numba.njit, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_LOADING = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
@@ -48,58 +49,75 @@ def large_helper(function: Function) -> Function:
 
 
 class Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    """A compiled function, which is read from the cache, or else compiled, when it is first called."""
+
+    def __init__(self, function: Any) -> None:
         functools.update_wrapper(self, function)
         self._function = function
         self._dispatcher: Any = None
-        self._lock = threading.Lock()
 
     def __call__(self, *arguments: Any) -> Any:
-        return (self._dispatcher or self.load())(*arguments)
+        return (self._dispatcher or self._load())(*arguments)
+
+    @functools.cached_property
+    def entry(self) -> str:
+        """Its name in the cache."""
+        fields = [getattr(argument, "fields", None) for argument in self._signature]
+        versions = numba.__version__, llvmlite.__version__, np.__version__, numba.config.BOUNDSCHECK
+        identity = versions, _jit.keywords, self._signature, fields, fingerprint(self._function)
+        return cache.entry_name(self._function.__name__, identity, ".nbc")
+
+    def compile_into_cache(self) -> bool:
+        """Returns whether this numba's compiled code can be saved and read back."""
+        if self._cached():
+            return True
+        payload = _saved(self._compiled())
+        return bool(payload and _restored(_jit(self._function), payload))
 
     @functools.cached_property
     def _signature(self) -> tuple[Any, ...]:
         hints = typing.get_type_hints(self._function, include_extras=True)
         return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
-    @functools.cached_property
-    def path(self) -> Path:
-        machine = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
-        fields = [getattr(argument, "fields", None) for argument in self._signature]
-        versions = (sys.version, numba.__version__, numba.config.BOUNDSCHECK)
-        identity = (machine, versions, self._signature, fields, list(_ingredients(self._function, set())))
-        digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-        return cache.folder() / f"{self._function.__name__}-{digest}.nbc"
-
-    def load(self) -> Any:
-        with self._lock, global_compiler_lock:
+    def _load(self) -> Any:
+        with _LOADING:
             if self._dispatcher is None:
-                dispatcher = _jit(self._function)
-                if not self._read_into(dispatcher):
-                    self._compile_into(dispatcher)
+                dispatcher = self._cached() or self._compiled()
                 dispatcher.disable_compile()
                 self._dispatcher = dispatcher
         return self._dispatcher
 
-    def _read_into(self, dispatcher: Any) -> bool:
-        try:
-            content = self.path.read_bytes()
-        except OSError:
-            return False
-        checksum, payload = content[:32], content[32:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return False
-        dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(payload)))
-        return True
+    def _cached(self) -> Any:
+        payload = cache.read(self.entry)
+        return payload and _restored(_jit(self._function), payload)
 
-    def _compile_into(self, dispatcher: Any) -> None:
+    def _compiled(self) -> Any:
         cache.announce_compiling()
+        dispatcher = _jit(self._function)
         dispatcher.compile(self._signature)
-        compiled = dispatcher.overloads[self._signature]._replace(type_annotation="")
-        payload = numba.core.serialize.dumps(compiled._reduce())
-        with contextlib.suppress(OSError):
-            cache.store(self.path, hashlib.sha256(payload).digest() + payload)
+        if payload := _saved(dispatcher):
+            cache.write(self.entry, payload)
         return_freed_memory()
+        return dispatcher
+
+
+def _saved(dispatcher: Any) -> bytes | None:
+    """This and `_restored` use numba's private interface. If that changes, kernels are compiled in every run."""
+    try:
+        (compiled,) = dispatcher.overloads.values()
+        return numba.core.serialize.dumps(compiled._replace(type_annotation="")._reduce())
+    except Exception:
+        return None
+
+
+def _restored(dispatcher: Any, payload: bytes) -> Any:
+    try:
+        with numba.core.compiler_lock.global_compiler_lock:
+            compiled = numba.core.compiler.CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(payload))
+            dispatcher.add_overload(compiled)
+    except Exception:
+        return None
+    return dispatcher
 
 
 def _numba_type(hint: Any) -> Any:
@@ -113,23 +131,3 @@ def _numba_type(hint: Any) -> Any:
         return numba.types.Array(numba.from_dtype(detail), 1, "C")
     (scalar,) = typing.get_args(typing.get_args(array)[-1])
     return numba.types.Array(numba.from_dtype(np.dtype(scalar)), detail, "C")
-
-
-def _ingredients(function: Any, seen: set[Any]) -> Iterator[Any]:
-    """All that the compiled code depends on: bytecode, constants, and the same for each callee."""
-    seen.add(function)
-    codes = [function.__code__]
-    for code in codes:
-        yield code.co_code, code.co_names
-        for constant in code.co_consts:
-            if hasattr(constant, "co_code"):
-                codes.append(constant)
-            else:
-                yield constant
-        for name in code.co_names:
-            value = function.__globals__.get(name)
-            callee = getattr(value, "py_func", None) or getattr(value, "_defn", None)
-            if callee and callee not in seen:
-                yield from _ingredients(callee, seen)
-            elif isinstance(value, int | float | tuple):
-                yield value

@@ -42,9 +42,16 @@ class Budget:
     def after(self, loaded: int) -> "Budget":
         """Where the libraries have taken more than usual, as they may on another system, the engine gets less."""
         excess = -(-max(0, loaded + _GROWTH_AFTER_IMPORT - INTERPRETER_BYTES) // (16 * MIB)) * 16 * MIB
-        capacity = self.capacity - excess
+        return self._without(excess, "the libraries")
+
+    def with_compiler(self) -> "Budget":
+        """For a small budget where kernels cannot be cached, and so cannot be compiled by a child process."""
+        return self._without(COMPILER_BYTES, "numba's compiler, whose kernels cannot be cached here")
+
+    def _without(self, size: int, what: str) -> "Budget":
+        capacity = self.capacity - size
         if capacity < THREAD_BYTES:
-            raise self.shortage("the libraries", 2 * THREAD_BYTES + excess)
+            raise self.shortage(what, self.total - INTERPRETER_BYTES - capacity + THREAD_BYTES)
         return Budget(self.total, min(self.threads, capacity // THREAD_BYTES), capacity, min(self.working, capacity))
 
     @property

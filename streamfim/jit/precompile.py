@@ -1,0 +1,114 @@
+"""Compiling kernels ahead of a run, in child processes, with which the compiler's memory goes away.
+
+Nothing here imports numba: the children must finish before this process grows. A child leaves a *manifest*
+for each module, which lists the cache entries of its kernels.
+"""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib import util
+from pathlib import Path
+from typing import Any
+
+from streamfim.errors import StreamfimError
+from streamfim.jit import cache
+from streamfim.memory.budget import MIB
+
+_OWN_PACKAGES = ("streamfim", "streamfim.backends")
+"""In a checkout the second does not lie inside the first."""
+_COMPILER_PACKAGES = ("numba", "llvmlite", "numpy")
+_PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 28 * MIB, 230 * MIB, 14 * MIB
+_SLOWEST = "streamfim.mining.search"
+"""It takes a third of the time, so it gets a child to itself if there are two."""
+_checked: set[str] = set()
+
+
+def precompile(memory: int, threads: int, plug_in: str | None = None) -> bool:
+    """Fill the cache with every kernel of streamfim, and of a plug-in's package.
+
+    Returns False if kernels cannot be cached, with this numba or on this disk.
+    """
+    children = 2 if threads > 1 and memory >= 2 * _CHILD_BYTES + _PARENT_BYTES else 1
+    most_bytes = (memory - _PARENT_BYTES) // children - _BYTES_PER_MODULE
+    modules, before = sorted(_kernel_modules(plug_in), key=lambda module: module != _SLOWEST), None
+    while (cold := [module for module in modules if not _is_compiled(module)]) and cold != before:
+        if cache.read(_manifest(cold[0])) == b"null":
+            return False
+        cache.announce_compiling()
+        _run_children([cold[:1], cold[1:]] if children == 2 and len(cold) > 1 else [cold], most_bytes)
+        before = cold
+    return not cold
+
+
+def write_manifest(module: str, entries: Sequence[str] | None) -> None:
+    """None says that this numba's kernels cannot be cached, which spares later runs the attempt."""
+    cache.write(_manifest(module), json.dumps(entries).encode())
+
+
+@functools.cache
+def _kernel_modules(plug_in: str | None) -> list[str]:
+    sources = dict(source for package in filter(None, [*_OWN_PACKAGES, plug_in]) for source in _sources(package))
+    return [module for module, text in sources.items() if re.search(rb"\n@(\w+\.)*kernel\b", text)]
+
+
+def _run_children(shares: list[list[str]], most_bytes: int) -> None:
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache.folder().parent), "PYTHONPATH": os.pathsep.join(sys.path)}
+    streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with contextlib.ExitStack() as stack:
+        children = []
+        for share in shares:
+            command = [sys.executable, "-P", "-m", "streamfim.jit", str(most_bytes), *share]
+            children.append(stack.enter_context(subprocess.Popen(command, env=environment, **streams)))
+            stack.callback(children[-1].kill)
+        for child in children:
+            cause = "".join(child.communicate()[1].decode(errors="replace").splitlines()[-1:])
+            if child.returncode:
+                raise StreamfimError(f"Compiling the kernels into {cache.folder()} failed. {cause}")
+
+
+def _is_compiled(module: str) -> bool:
+    if module not in _checked:
+        entries = json.loads(cache.read(_manifest(module)) or "null")
+        _checked.update([module] if entries is not None and all(map(cache.read, entries)) else [])
+    return module in _checked
+
+
+def _manifest(module: str) -> str:
+    return cache.entry_name(module, _installation(module.partition(".")[0]), ".json")
+
+
+@functools.cache
+def _installation(package: str) -> str:
+    """Changes whenever the package's kernels might. Their entries are named by what they really depend on."""
+    digest = hashlib.sha256()
+    for name in _COMPILER_PACKAGES:
+        origin = _origin(name)
+        digest.update(repr((origin, origin.stat().st_mtime_ns, origin.stat().st_ctime_ns)).encode())
+    for name in dict.fromkeys([*_OWN_PACKAGES, package]):
+        for module, text in _sources(name):
+            digest.update(module.encode() + text)
+    return digest.hexdigest()
+
+
+@functools.cache
+def _sources(package: str) -> list[tuple[str, bytes]]:
+    origin = _origin(package)
+    if origin.name != "__init__.py":
+        return [(package, origin.read_bytes())]
+    files = sorted(origin.parent.rglob("*.py"))
+    modules = (".".join([package, *file.relative_to(origin.parent).with_suffix("").parts]) for file in files)
+    return [(module.removesuffix(".__init__"), file.read_bytes()) for module, file in zip(modules, files, strict=True)]
+
+
+def _origin(package: str) -> Path:
+    spec = util.find_spec(package)
+    if spec is None:
+        raise StreamfimError(f"The package {package} is not installed.")
+    return Path(str(spec.origin))
