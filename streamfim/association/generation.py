@@ -12,7 +12,7 @@ import numpy as np
 
 from streamfim.association import consequents, measures, redundancy
 from streamfim.association.consequents import CONSEQUENT, Splits, Stems
-from streamfim.association.measures import Measures, at_least
+from streamfim.association.measures import RATIOS, Counts, Measures
 from streamfim.association.subsets import SubsetCounts
 from streamfim.config.job import MEASURES, Job
 from streamfim.errors import LimitError
@@ -150,9 +150,8 @@ class _Grower:
     ) -> None:
         (stems, splits), found = context, found.reshape(-1, 2)
         count = stems.itemsets.figures[:, 0][stems.rows[splits.stems]]
-        confident = np.flatnonzero(
-            at_least(self._job.min_confidence, lambda *ratio: ratio, self._baskets, count, found[:, 0])
-        )
+        counts = Counts(count, found[:, 0], found[:, 1], self._baskets)
+        confident = np.flatnonzero(RATIOS["confidence"].reaches(self._job.min_confidence, counts))
         parents, masks = splits.stems[confident], splits.masks[confident]
         if size < self._largest and len((following := consequents.next_stems(stems, parents, masks, extend)).rows):
             survivors.put(key, *following.as_block())
@@ -168,18 +167,15 @@ class _Grower:
         check_size(self.size, self._most)
 
     def _is_wanted(self, figures: I64Matrix) -> Bools | None:
-        job, total, tests = self._job, self._baskets, []
-        if job.min_lift is not None:
-            tests.append(
-                at_least(job.min_lift, lambda both, left, right: (both * total, left * right), total, *figures.T)
-            )
-        if job.min_interest is not None:
-            interest = lambda both, left, right: (both * total - left * right, left * total)  # noqa: E731
-            tests.append(at_least(job.min_interest, interest, total, *figures.T))
+        job, measured = self._job, Measures(figures, self._baskets, self.tests)
+        thresholds = {"lift": job.min_lift, "interest": job.min_interest}
+        tests = [
+            RATIOS[name].reaches(least, measured.counts) for name, least in thresholds.items() if least is not None
+        ]
         if job.max_p_value is not None:
-            tests.append(Measures(figures, total, self.tests).adjusted_p_value <= float(job.max_p_value))
+            tests.append(measured.adjusted_p_value <= float(job.max_p_value))
         if job.top and job.top <= _LARGEST_RUNNING_TOP and not job.non_redundant:
-            lifts = np.where(np.all(tests, axis=0), Measures(figures, total).lift, -1)
+            lifts = np.where(np.all(tests, axis=0), measured.lift, -1)
             with self._lock:
                 self._best_lifts = np.sort(np.append(self._best_lifts, lifts))[-job.top :]
                 tests.append(lifts >= (self._best_lifts[0] if len(self._best_lifts) == job.top else 0))

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,71 +24,100 @@ USUAL = (
     "conviction",
 )
 _EXACT_IN_A_DOUBLE = 1 << 26
+"""Up to this many baskets, a double holds any product of two counts exactly."""
+_RULES_AT_ONCE = 4096
+
+
+class Counts(NamedTuple):
+    """For some rules, how many baskets hold both sides, the antecedent and the consequent; and how many there are."""
+
+    both: Any
+    antecedent: Any
+    consequent: Any
+    baskets: int
+
+    @property
+    def excess(self) -> Any:
+        """The count beyond that of independent sides, times the number of baskets."""
+        return self.both * self.baskets - self.antecedent * self.consequent
+
+    def unbounded(self, rows: slice | I64) -> "Counts":
+        """These rows as Python's integers, whose products neither round nor wrap."""
+        sides = self.both, self.antecedent, self.consequent
+        return Counts._make([*(counts[rows].astype(object) for counts in sides), self.baskets])
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A measure that divides two whole numbers. It is rounded once, so equal ratios give equal doubles."""
+
+    terms: Callable[[Counts], tuple[Any, Any]]
+    """Gives the numerator and the denominator."""
+    undefined: float | None = None
+    """The value where the denominator is zero, if it can be."""
+
+    def of(self, counts: Counts) -> F64:
+        if counts.baskets <= _EXACT_IN_A_DOUBLE:
+            return self._divided(counts)
+        values = np.empty(len(counts.both))
+        for start in range(0, len(values), _RULES_AT_ONCE):
+            rows = slice(start, start + _RULES_AT_ONCE)
+            values[rows] = self._divided(counts.unbounded(rows))
+        return values
+
+    def reaches(self, threshold: Fraction, counts: Counts) -> Bools:
+        """Whether the measure is at least the threshold, either exactly or as it is printed."""
+        values, nearest = self.of(counts), float(threshold)
+        passes = values >= nearest
+        if Fraction(repr(nearest)) < threshold:
+            close = np.flatnonzero(values == nearest)
+            numerator, denominator = self.terms(counts.unbounded(close))
+            passes[close] = numerator * threshold.denominator >= denominator * threshold.numerator
+        return passes
+
+    def _divided(self, counts: Counts) -> F64:
+        numerator, denominator = self.terms(counts)
+        if self.undefined is None:
+            return numerator / denominator
+        is_zero = denominator == 0
+        return np.where(is_zero, self.undefined, numerator / np.where(is_zero, 1, denominator))
+
+
+def _zhang(n: Counts) -> tuple[Any, Any]:
+    return n.excess, np.maximum(n.both * (n.baskets - n.antecedent), n.antecedent * (n.consequent - n.both))
+
+
+RATIOS = {
+    "support": Ratio(lambda n: (n.both, n.baskets)),
+    "antecedent_support": Ratio(lambda n: (n.antecedent, n.baskets)),
+    "consequent_support": Ratio(lambda n: (n.consequent, n.baskets)),
+    "confidence": Ratio(lambda n: (n.both, n.antecedent)),
+    "lift": Ratio(lambda n: (n.both * n.baskets, n.antecedent * n.consequent)),
+    "interest": Ratio(lambda n: (n.excess, n.antecedent * n.baskets)),
+    "leverage": Ratio(lambda n: (n.excess, n.baskets**2)),
+    "conviction": Ratio(
+        lambda n: (n.antecedent * (n.baskets - n.consequent), (n.antecedent - n.both) * n.baskets), undefined=math.inf
+    ),
+    # mlxtend's share of baskets without unknown values: all of them, as an absent item is just absent.
+    "representativity": Ratio(lambda n: (n.both, n.both)),
+    "zhangs_metric": Ratio(_zhang, undefined=0),
+    "jaccard": Ratio(lambda n: (n.both, n.antecedent + n.consequent - n.both)),
+    "certainty": Ratio(lambda n: (n.excess, n.antecedent * (n.baskets - n.consequent)), undefined=0),
+    "kulczynski": Ratio(lambda n: (n.both * (n.antecedent + n.consequent), 2 * n.antecedent * n.consequent)),
+}
 
 
 class Measures:
+    """The measures of some rules, as attributes. Those in `RATIOS` are worked out when they are asked for."""
+
     def __init__(self, figures: I64Matrix, baskets: int, tests: float = 1) -> None:
         """`tests` is the number by which p-values are multiplied."""
-        self._figures, self._baskets, self._tests = figures, baskets, tests
+        self._figures, self._tests = figures, tests
         self.count, self.antecedent_count, self.consequent_count = figures[:, :3].T
-        # Products of counts stay exact, so that rules with equal measures get equal numbers.
-        exact = np.float64 if baskets <= _EXACT_IN_A_DOUBLE else np.longdouble
-        self._both, self._left, self._right = figures[:, :3].T.astype(exact, order="C")
+        self.counts = Counts(self.count, self.antecedent_count, self.consequent_count, baskets)
 
-    @property
-    def support(self) -> F64:
-        return self.count / self._baskets
-
-    @property
-    def antecedent_support(self) -> F64:
-        return self.antecedent_count / self._baskets
-
-    @property
-    def consequent_support(self) -> F64:
-        return self.consequent_count / self._baskets
-
-    @property
-    def confidence(self) -> F64:
-        return _ratio(self._both, self._left)
-
-    @property
-    def lift(self) -> F64:
-        return _ratio(self._both * self._baskets, self._left * self._right)
-
-    @property
-    def interest(self) -> F64:
-        return _ratio(self._excess, self._left * self._baskets)
-
-    @property
-    def leverage(self) -> F64:
-        return _ratio(self._excess, float(self._baskets) ** 2)
-
-    @property
-    def conviction(self) -> F64:
-        misses = (self._left - self._both) * self._baskets
-        return _ratio(self._left * (self._baskets - self._right), misses, undefined=np.inf)
-
-    @property
-    def representativity(self) -> F64:
-        """mlxtend's share of baskets without unknown values: all of them, as an absent item is just absent."""
-        return np.ones(len(self.count))
-
-    @property
-    def zhangs_metric(self) -> F64:
-        larger = np.maximum(self._both * (self._baskets - self._left), self._left * (self._right - self._both))
-        return _ratio(self._excess, larger, undefined=0)
-
-    @property
-    def jaccard(self) -> F64:
-        return _ratio(self._both, self._left + self._right - self._both)
-
-    @property
-    def certainty(self) -> F64:
-        return _ratio(self._excess, self._left * (self._baskets - self._right), undefined=0)
-
-    @property
-    def kulczynski(self) -> F64:
-        return _ratio(self._both * (self._left + self._right), 2 * self._left * self._right)
+    def __getattr__(self, name: str) -> F64:
+        return RATIOS[name].of(self.counts)
 
     @property
     def improvement(self) -> F64:
@@ -97,38 +127,12 @@ class Measures:
     @cached_property
     def p_value(self) -> F64:
         values = np.empty(len(self.count))
-        _fisher(np.ascontiguousarray(self._figures), self._baskets, values)
+        _fisher(np.ascontiguousarray(self._figures), self.counts.baskets, values)
         return values
 
     @property
     def adjusted_p_value(self) -> F64:
         return np.minimum(1, self.p_value * self._tests)
-
-    @cached_property
-    def _excess(self) -> Any:
-        return self._both * self._baskets - self._left * self._right
-
-
-def _ratio(numerator: Any, denominator: Any, undefined: float | None = None) -> F64:
-    if undefined is None:
-        return (numerator / denominator).astype(np.float64, copy=False)
-    return np.divide(numerator, denominator, out=np.full(len(numerator), undefined, float), where=denominator != 0)
-
-
-def at_least(threshold: Fraction, ratio: Callable[..., tuple[Any, Any]], baskets: int, *counts: I64) -> Bools:
-    """Whether `ratio(*counts)`, a numerator and a denominator of products of two counts, reaches the threshold."""
-
-    def reaches(*values: Any) -> Bools:
-        numerator, denominator = ratio(*values)
-        return numerator * threshold.denominator >= denominator * threshold.numerator
-
-    if baskets**2 * max(threshold.denominator, abs(threshold.numerator)) < 1 << 62:
-        return reaches(*counts)
-    numerator, denominator = ratio(*(values.astype(float) for values in counts))
-    margin = numerator / denominator - float(threshold)
-    reached, is_close = margin >= 0, np.abs(margin) <= 1e-9 * max(1.0, abs(float(threshold)))
-    reached[is_close] = reaches(*(values[is_close].astype(object) for values in counts))
-    return reached
 
 
 @helper

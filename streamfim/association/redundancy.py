@@ -1,16 +1,14 @@
 """Comparing each rule with those that have the same consequent and a smaller antecedent."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 
 import numpy as np
 
-from streamfim.association.measures import at_least
 from streamfim.association.subsets import SubsetCounts
 from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.intrinsics import lowest_bit, part
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64
+from streamfim.jit.types import I64, Bools
 from streamfim.memory.ledger import RULES
 from streamfim.results.rows import Rows, piece_labels, stored_parts
 from streamfim.runtime.site import Site
@@ -49,16 +47,17 @@ def compared(site: Site, rules: Spool, counts: SubsetCounts, baskets: int, drop:
         is_redundant = np.zeros(rows.size, np.bool_)
         if drop:
             own = rows.figures[rule]
-            as_good = at_least(Fraction(1), _confidence_ratio, baskets, together, alone, own[:, 0], own[:, 1])
-            is_redundant[rule[as_good]] = True
+            is_redundant[rule[_is_as_confident(together, alone, own[:, 0], own[:, 1])]] = True
         Rows(rows.sets, figures).select(~is_redundant).store(kept, key)
 
     counts.look_up(lambda: map(requests, stored_parts(site, rules)()), use)
     return kept
 
 
-def _confidence_ratio(count: I64, antecedent: I64, own_count: I64, own_antecedent: I64) -> tuple[I64, I64]:
-    return count * own_antecedent, antecedent * own_count
+def _is_as_confident(count: I64, antecedent: I64, own_count: I64, own_antecedent: I64) -> Bools:
+    """Where the doubles are equal, the cross products are so close that their difference survives wrapping."""
+    confidence, own = count / antecedent, own_count / own_antecedent
+    return (confidence > own) | ((confidence == own) & (count * own_antecedent - antecedent * own_count >= 0))
 
 
 @kernel

@@ -11,7 +11,7 @@ from mlxtend import frequent_patterns, preprocessing
 from scipy import stats
 
 import streamfim
-from streamfim.association.measures import Measures, at_least
+from streamfim.association.measures import RATIOS, Counts, Measures
 from tests import oracle
 from tests.mining.test_brute_force import skewed_baskets
 from tests.mining.test_cases import TEXTBOOK
@@ -65,9 +65,32 @@ def test_confidence_on_the_boundary():
     assert arrows(streamfim.rules(baskets, min_count=1, min_confidence="0.7500000000000000000001")) == ["jam>tea"]
 
 
+def test_a_rule_passes_the_figure_that_it_prints():
+    baskets = parse_baskets("tea jam*5; tea; jam*5; oat*4")
+    (rule,) = streamfim.rules(baskets, min_count=1, consequent="jam").to_arrow().to_pylist()
+    for name in ("confidence", "lift", "interest"):
+        for least, size in ((rule[name], 1), (math.nextafter(rule[name], 2), 0)):
+            assert len(streamfim.rules(baskets, min_count=1, consequent="jam", **{f"min_{name}": least})) == size
+    assert len(streamfim.rules(parse_baskets("tea jam; tea*2"), min_count=1, min_confidence="1/3")) == 2
+
+
 def test_thresholds_stay_exact_for_huge_counts():
-    counts = np.array([3 * 10**11, 3 * 10**11 - 1]), np.array([4 * 10**11] * 2)
-    assert at_least(Fraction(3, 4), lambda *ratio: ratio, 10**12, *counts).tolist() == [True, False]
+    both, antecedent = np.array([3 * 10**11, 3 * 10**11 - 1]), np.array([4 * 10**11] * 2)
+    counts = Counts(both, antecedent, antecedent, 5 * 10**11)
+    assert RATIOS["confidence"].reaches(Fraction(3, 4), counts).tolist() == [True, False]
+
+
+@given(st.sampled_from([100, 2**26, 2**26 + 1, 2**39]), st.data())
+def test_every_ratio_is_rounded_once_so_that_ties_are_exact(total, data):
+    left, right = data.draw(st.integers(1, total)), data.draw(st.integers(1, total))
+    both = data.draw(st.integers(max(1, left + right - total), min(left, right)))
+    measures = Measures(np.array([[both, left, right]]), total)
+    confidence, base = Fraction(both, left), Fraction(right, total)
+    assert measures.lift[0] == float(confidence / base)
+    assert measures.interest[0] == float(confidence - base)
+    assert measures.leverage[0] == float(Fraction(both, total) - Fraction(left, total) * base)
+    assert measures.kulczynski[0] == float((confidence + Fraction(both, right)) / 2)
+    assert measures.conviction[0] == (math.inf if confidence == 1 else float((1 - base) / (1 - confidence)))
 
 
 def test_an_item_in_every_basket_gives_lift_one():
