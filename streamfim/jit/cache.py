@@ -28,10 +28,7 @@ _HARMLESS_SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_THREADING_L
 
 @functools.cache
 def folder() -> Path:
-    parent = os.environ.get("NUMBA_CACHE_DIR")
-    path = (
-        Path(parent).absolute() / "streamfim" if parent else platformdirs.user_cache_path(opinion=False) / "streamfim"
-    )
+    path = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "streamfim"
     try:
         path.mkdir(0o700, parents=True, exist_ok=True)
         # Not tempfile, which on Windows tries a read-only folder for ever.
