@@ -1,78 +1,151 @@
-"""What runs on a Dask worker: a site, the values that a plan has left there, and the two ends of a transfer."""
+"""What runs on a Dask worker: its site, and the values that a plan has left there."""
 
 import contextlib
 import dataclasses
+import os
+import pickle
+import uuid
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamfim.memory.budget import Budget
-from streamfim.memory.ledger import BUFFERS
 from streamfim.report.profile import Pass
+from streamfim.runtime.dask_client import WorkerLost, keep_worker
 from streamfim.runtime.site import Site
+from streamfim.runtime.transfer import Message
 from streamfim.scratch.folder import WorkFolder, clear_abandoned
-from streamfim.scratch.partitions import Partition, Partitions
-from streamfim.scratch.spool import Block, Spool
-from streamfim.stores import Tally
 
-Parcel = list[tuple[Any, Block]]
-"""Blocks, each with what its receiver needs to know about it."""
 
-_MEMBERS: weakref.WeakValueDictionary[str, "Member"] = weakref.WeakValueDictionary()
+class SiteKey(NamedTuple):
+    """Names one site of one attempt at a job. Several workers may share a process, so the attempt is not enough."""
+
+    attempt: str
+    number: int
 
 
 @dataclass(frozen=True)
 class Reference:
+    """Stands on the client for a value that each site holds."""
+
     number: int
 
 
-class Member:
-    """Dask keeps this as the value of a task, so it goes, with its scratch files, when the client does."""
+@dataclass(frozen=True)
+class Forget:
+    """The plan needs this value no more."""
 
-    def __init__(self, run: str, budget: Budget, outside: int, work_dir: str | None, place: tuple[int, int]) -> None:
-        clear_abandoned()
-        self.folder = WorkFolder(Path(work_dir) if work_dir else None)
-        weakref.finalize(self, self.folder.close)
-        self.site = Site(budget, self.folder, place=place)
-        self.site.profile.outside, self.site.profile.is_logged = outside, False
-        self.values: dict[int, Any] = {}
+    reference: Reference
+
+
+@dataclass(frozen=True)
+class BeginPass:
+    """The calls that follow belong to this pass."""
+
+    record: Pass
+
+
+class EndPass:
+    """The pass that was begun last is over."""
+
+
+Notice = Forget | BeginPass | EndPass
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function to call with a site, and the notices that travel with it to save round trips."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
+    named: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    keep_as: Reference | None = None
+    notices: Sequence[Notice] = ()
+
+
+class _State:
+    """What a worker holds for one site. It is no task's value, since Dask would try to move or spill that."""
+
+    def __init__(self, site: Site, folder: WorkFolder) -> None:
+        self.site, self.folder = site, folder
+        # A call that outlasts the closing of its site may be the first to spill.
+        weakref.finalize(self, folder.close)
+        self.values: dict[Reference, Any] = {}
         self.recording = contextlib.ExitStack()
-        _MEMBERS[run] = self
+        self.calls_made: set[int] = set()
+
+    def run(self, call: Call, messages: Sequence[Message]) -> Any:
+        for notice in call.notices:
+            if isinstance(notice, Forget):
+                self.values.pop(notice.reference, None)
+            elif isinstance(notice, BeginPass):
+                self.recording.enter_context(self.site.profile.record(notice.record))
+            else:
+                self.recording.close()
+        arguments = [self.values[one] if isinstance(one, Reference) else one for one in call.arguments]
+        value = call.function(self.site, *arguments, *messages, **call.named)
+        if call.keep_as is None:
+            return value
+        self.values[call.keep_as] = value
+        return None
 
 
-def call(
-    run: str,
-    errands: Sequence[Any],
-    keep_as: int | None,
-    function: Callable[..., Any],
-    arguments: Sequence[Any],
-    named: Mapping[str, Any],
-    *parcels: Parcel,
-) -> Any:
-    """Errands ride along to save round trips: a value to forget, a pass to begin, or None to end it."""
-    member = _MEMBERS[run]
-    for errand in errands:
-        if isinstance(errand, Reference):
-            member.values.pop(errand.number, None)
-        elif isinstance(errand, Pass):
-            member.recording.enter_context(member.site.profile.record(errand))
-        else:
-            member.recording.close()
-    own = [member.values[one.number] if isinstance(one, Reference) else one for one in arguments]
-    value = function(member.site, *own, *parcels, **named)
-    if keep_as is None:
-        return value
-    member.values[keep_as] = value
-    return None
+_STATES: dict[SiteKey, _State] = {}
+_INTERPRETER = uuid.uuid4().hex
 
 
-def leave(run: str) -> None:
-    if member := _MEMBERS.pop(run, None):
-        member.site.cancelled.set()
-        member.values.clear()
-        member.folder.close()
+def process_name() -> str:
+    """The same only within one process. Process ids repeat across machines, and the rest across a fork."""
+    return f"{_INTERPRETER}-{os.getpid()}"
+
+
+def open_site(key: SiteKey, sites: int, budget: Budget, outside: int, work_dir: str | None) -> None:
+    clear_abandoned()
+    folder = WorkFolder(Path(work_dir) if work_dir else None)
+    site = Site(budget, folder, place=(key.number, sites))
+    site.profile.outside, site.profile.is_logged = outside, False
+    _STATES[key] = _State(site, folder)
+
+
+def hold_site(key: SiteKey) -> None:
+    """A task that lasts as long as the site, so that its scratch files go when the client does."""
+    try:
+        if state := _STATES.get(key):
+            keep_worker(state.site.cancelled.wait)
+    finally:
+        _close(key)
+
+
+def close_sites(attempt: str) -> None:
+    for key in list(_STATES):
+        if key.attempt == attempt:
+            _close(key)
+
+
+def run_call(key: SiteKey, address: str, serial: int, pickled_call: bytes, *messages: Message) -> Any:
+    """The call comes pickled, so that workers in one process share none of its arguments."""
+    state, lost = _STATES.get(key), WorkerLost(f"The worker {address} was restarted or retired.")
+    # Dask runs a task again if it loses the result, but a call changes its site and cannot be repeated.
+    if state is None or serial in state.calls_made:
+        raise lost
+    state.calls_made.add(serial)
+    try:
+        return state.run(pickle.loads(pickled_call), messages)
+    except Exception:
+        if key not in _STATES:
+            raise lost from None
+        raise
+
+
+def _close(key: SiteKey) -> None:
+    if state := _STATES.pop(key, None):
+        state.site.cancelled.set()
+        state.values.clear()
+        state.folder.close()
+        # A pass that was cut short still has its sampling thread.
+        state.recording.close()
 
 
 def last_pass(site: Site) -> Pass:
@@ -83,80 +156,3 @@ def passes(site: Site) -> dict[str, Any]:
     records = [dataclasses.asdict(record) for record in site.profile.passes]
     peak = max((record["peak_rss_bytes"] for record in records), default=0)
     return {"peak_rss_bytes": peak, "outside_budget_bytes": site.profile.outside, "passes": records}
-
-
-class Outbox:
-    """For each receiver, the blocks that are still to be sent."""
-
-    def __init__(self, site: Site, queues: dict[int, Iterator[tuple[Any, Block]]]) -> None:
-        self._queues = queues
-        self._parcel_bytes = max(1, min(site.working // 16 // max(1, site.sites - 1), 32 << 20))
-        self.bytes_sent = 0
-        site.ledger.charge(BUFFERS, 3 * self._parcel_bytes * max(1, site.sites - 1), self)
-
-    def take(self, receiver: int) -> Parcel:
-        parcel, size = [], 0
-        for tag, block in self._queues.get(receiver, ()):
-            parcel.append((tag, block))
-            size += sum(array.nbytes for array in block)
-            if size >= self._parcel_bytes:
-                break
-        else:
-            self._queues.pop(receiver, None)
-        self.bytes_sent += size
-        return parcel
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._queues
-
-
-def take(site: Site, outbox: Outbox, receiver: int) -> Parcel:
-    return outbox.take(receiver)
-
-
-def receive(
-    site: Site, outbox: Outbox, deliver: Callable[[Any, Any, Block], None], target: Any, *parcels: Parcel
-) -> tuple[bool, int]:
-    """Returns whether this site has sent everything, and how many bytes that was."""
-    for parcel in parcels:
-        for tag, block in parcel:
-            deliver(target, tag, block)
-    return outbox.is_empty, outbox.bytes_sent
-
-
-def post_partitions(site: Site, partitions: Partitions) -> Outbox:
-    def pieces(receiver: int) -> Iterator[tuple[int, Block]]:
-        for index in range(receiver, len(partitions), site.sites):
-            leaving = partitions[index]
-            partitions[index] = Partition(site.scratch.tape(), [0], leaving.piece_bytes)
-            yield from ((index, [piece]) for piece in leaving.pieces())
-
-    return Outbox(site, {receiver: pieces(receiver) for receiver in _others(site)})
-
-
-def post_blocks(site: Site, spool: Spool, receivers: Sequence[int] | None = None) -> Outbox:
-    directory = spool.directory
-    return Outbox(
-        site, {receiver: ((None, spool.read(entry)) for entry in directory) for receiver in receivers or _others(site)}
-    )
-
-
-def post_tally(site: Site, tally: Tally) -> Outbox:
-    return Outbox(site, {0: ((None, block) for block in tally.export())} if site.index else {})
-
-
-def into_partitions(partitions: Partitions, index: int, block: Block) -> None:
-    partitions[index].append(block[0])
-
-
-def into_spool(spool: Spool, tag: None, block: Block) -> None:
-    spool.append(*block)
-
-
-def into_tally(tally: Tally, tag: None, block: Block) -> None:
-    tally.merge([array.copy() if not array.flags.writeable else array for array in block])
-
-
-def _others(site: Site) -> list[int]:
-    return [index for index in range(site.sites) if index != site.index]

@@ -1,19 +1,23 @@
-"""A real scheduler and separate worker processes, on loopback."""
+"""Real schedulers and workers, on loopback."""
 
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import sys
+import time
 
 import distributed
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import streamfim
+from streamfim.runtime import dask_client
 from tests.mining.test_brute_force import skewed_baskets
-from tests.support import assert_refused, command, itemsets_of, rules_of, working_memory
+from tests.support import MIB, assert_refused, command, itemsets_of, rules_of, working_memory
 
 BASKETS = [list(map(str, basket)) for basket in skewed_baskets(9, 2000, 150, 6) if basket]
 
@@ -22,7 +26,8 @@ class Dask:
     def __init__(self, folder):
         self._folder, self.workers = folder, {}
         file = folder / "scheduler.json"
-        self._processes = [self._start("scheduler", "--port", 0, "--scheduler-file", file)]
+        self.scheduler = self._start("scheduler", "--port", 0, "--scheduler-file", file)
+        self._processes = [self.scheduler]
         self.client = distributed.Client(scheduler_file=str(file), timeout=60, set_as_default=False)
         self.address = self.client.scheduler.address
 
@@ -31,15 +36,16 @@ class Dask:
         whole = [sys.executable, "-m", "dask", *map(str, arguments), *local]
         return subprocess.Popen(whole, cwd=self._folder, stderr=subprocess.DEVNULL)
 
-    def scale(self, count):
+    def scale(self, count, *options):
         while len(self.workers) < count:
-            process = self._start("worker", self.address, "--no-nanny", "--nthreads", 1 + len(self.workers) % 2)
+            threads = 1 + len(self.workers) % 2
+            process = self._start("worker", self.address, "--no-nanny", "--nthreads", threads, *options)
             self._processes.append(process)
             self.workers[process.pid] = process
         self.client.wait_for_workers(count, timeout=60)
 
-    def kill_one(self):
-        _, process = self.workers.popitem()
+    def kill(self, pid):
+        process = self.workers.pop(pid)
         process.kill()
         process.wait()
 
@@ -127,7 +133,7 @@ def test_a_worker_is_killed(dask, lines, name):
 
     def kill(now):
         if now.name == name and len(dask.workers) == 3:
-            dask.kill_one()
+            dask.kill(max(dask.workers))
 
     found = streamfim.mine(lines, basket_column="order", min_count=5, store="pcy", cluster=dask.client, progress=kill)
     assert (found.report.restarts, len(found.report.workers)) == (1, 2)
@@ -153,3 +159,204 @@ def test_an_unreachable_scheduler(lines):
         assert_refused(
             command("mine", lines, "--cluster", f"tcp://127.0.0.1:{unused.getsockname()[1]}"), "Cannot reach"
         )
+
+
+LOOPBACK = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
+
+@contextlib.contextmanager
+def local_cluster(workers, **options):
+    """Workers in this process, which start at once."""
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "threads_per_worker": 1} | options
+    with (
+        distributed.LocalCluster(n_workers=workers, **LOOPBACK, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        # The test process may be large, and is not to be paused by chance.
+        set_memory_limit(client, None, 1 << 40)
+        yield client
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for name, seconds in {"PAUSE_SECONDS": 1, "WORKER_SECONDS": 0.5, "POLL_SECONDS": 0.1}.items():
+        monkeypatch.setattr(dask_client, name, seconds)
+
+
+def once(pass_name, action):
+    """A progress callback that acts when that pass first begins."""
+    actions = [action]
+    return lambda now: actions.pop()() if now.name == pass_name and actions else None
+
+
+def mine_lines(lines, client, **options):
+    found = streamfim.mine(lines, basket_column="order", min_count=5, cluster=client, **options)
+    assert itemsets_of(found) == itemsets_of(streamfim.mine(BASKETS, min_count=5))
+    assert found.report.baskets == len(BASKETS)
+    return found.report
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def set_memory_limit(client, address, size):
+    def set_limit(dask_worker):
+        dask_worker.memory_manager.memory_limit = size
+
+    client.run(set_limit, workers=address and [address])
+
+
+def pause(client, address):
+    set_memory_limit(client, address, MIB)
+    eventually(lambda: client.scheduler_info()["workers"][address]["status"] == "paused")
+
+
+@pytest.mark.parametrize("options", [{}, {"protocol": "inproc", "host": None}])
+def test_workers_that_share_a_process(lines, options, monkeypatch):
+    # Dask would otherwise look up the machine's outward address, to name its queues by.
+    monkeypatch.setattr(distributed.comm.inproc.global_manager, "_ip", "127.0.0.1")
+    with local_cluster(2, **options) as client:
+        report = mine_lines(lines, client, store="pcy")
+    first, second = (worker["passes"][0]["bytes_read"] for worker in report.workers)
+    assert min(first, second) > 0
+    assert first + second == report.passes[0].bytes_read
+
+
+def test_workers_that_share_a_process_share_its_budget(lines):
+    with local_cluster(2) as client, pytest.raises(streamfim.LimitError, match="share one process"):
+        streamfim.mine(lines, basket_column="order", cluster=client, memory="240MiB")
+
+
+def test_a_worker_that_stays_paused_is_left_out(lines, impatient):
+    with local_cluster(2) as client:
+        paused, other = client.nthreads()
+        report = mine_lines(lines, client, progress=once("count pairs", lambda: pause(client, paused)))
+        assert (report.restarts, [worker["address"] for worker in report.workers]) == (1, [other])
+
+        progress, reason = once("read", lambda: pause(client, other)), "Dask paused the worker .* --memory-limit"
+        with pytest.raises(streamfim.StreamfimError, match=f"{reason}. No other worker is left"):
+            mine_lines(lines, client, progress=progress)
+        with pytest.raises(streamfim.InputError, match=reason):
+            mine_lines(lines, client)
+
+
+def test_a_worker_that_spills_pauses_and_resumes_keeps_its_share(lines):
+    def pause_briefly():
+        pause(client, address)
+        set_memory_limit(client, address, 1 << 40)
+
+    with local_cluster(1) as client:
+        (address,) = client.nthreads()
+        assert mine_lines(lines, client, progress=once("count pairs", pause_briefly)).restarts == 0
+
+
+def test_a_worker_is_retired(lines, tmp_path):
+    with local_cluster(2) as client:
+        retired, other = client.nthreads()
+        progress = once("count pairs", lambda: client.retire_workers([retired]))
+        report = mine_lines(lines, client, progress=progress, work_dir=tmp_path / "work")
+        assert (report.restarts, [worker["address"] for worker in report.workers]) == (1, [other])
+        # The one that may be left is the result's own.
+        eventually(lambda: len(list((tmp_path / "work").iterdir())) <= 1)
+
+
+def test_a_worker_restarts_on_its_port(dask, lines):
+    dask.scale(2)
+    pids = dask.client.run(os.getpid)
+    address = next(iter(pids))
+
+    def restart():
+        dask.kill(pids[address])
+        eventually(lambda: address not in dask.client.nthreads())
+        dask.scale(len(pids), "--worker-port", address.rpartition(":")[2])
+
+    report = mine_lines(lines, dask.client, progress=once("count pairs", restart))
+    assert (report.restarts, {worker["address"] for worker in report.workers}) == (1, set(pids))
+
+
+def test_an_adaptive_cluster_starts_a_worker_and_keeps_those_in_use(lines):
+    with local_cluster(0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        assert mine_lines(lines, client).restarts == 0
+    with local_cluster(2) as client:
+
+        def offer_idle_workers():
+            assert not client.sync(client.scheduler.workers_to_close, target=0)
+
+        mine_lines(lines, client, progress=once("count pairs", offer_idle_workers))
+        eventually(lambda: len(client.sync(client.scheduler.workers_to_close, target=0)) == 2)
+
+
+def test_a_scheduler_without_workers_is_refused(lines, impatient):
+    with local_cluster(0) as client, pytest.raises(streamfim.InputError, match="has no workers"):
+        mine_lines(lines, client)
+
+
+def test_a_worker_that_cannot_be_reached(lines, impatient, monkeypatch):
+    monkeypatch.setattr(dask_client, "STALL_SECONDS", 1.5)
+    with local_cluster(1) as client:
+        (worker,) = client.cluster.workers.values()
+
+        async def stop_listening():
+            worker.listener.stop()
+            for comm in list(worker._comms):
+                comm.abort()
+
+        monkeypatch.setattr(dask_client, "CLEANUP_SECONDS", 0.1)
+        with pytest.raises(streamfim.StreamfimError, match="can be reached at their addresses"):
+            mine_lines(lines, client, progress=once("read", lambda: client.sync(stop_listening)))
+
+
+def test_a_frozen_worker_is_left_out(dask, lines, monkeypatch):
+    dask.scale(2)
+    frozen = psutil.Process(next(iter(dask.workers)))
+
+    def freeze():
+        frozen.suspend()
+        monkeypatch.setattr(dask_client, "STALL_SECONDS", 3)
+
+    try:
+        report = mine_lines(lines, dask.client, progress=once("count pairs", freeze))
+    finally:
+        frozen.resume()
+    assert (report.restarts, len(report.workers)) == (1, len(dask.workers) - 1)
+
+
+def test_a_frozen_scheduler(dask, lines, monkeypatch):
+    scheduler = psutil.Process(dask.scheduler.pid)
+
+    def freeze():
+        scheduler.suspend()
+        for name in ("REPLY_SECONDS", "CLEANUP_SECONDS"):
+            monkeypatch.setattr(dask_client, name, 0.3)
+
+    try:
+        with pytest.raises(streamfim.StreamfimError, match="scheduler did not answer"):
+            mine_lines(lines, dask.address, progress=once("read", freeze))
+    finally:
+        scheduler.resume()
+
+
+def test_a_scheduler_is_killed(lines, tmp_path):
+    with contextlib.closing(Dask(tmp_path)) as dask:
+        dask.scale(1)
+        dask.client.close()
+        with pytest.raises(streamfim.StreamfimError, match="connection to the Dask scheduler was lost"):
+            mine_lines(lines, dask.address, progress=once("read", dask.scheduler.kill))
+
+
+def test_workers_delete_their_scratch_files_when_the_client_is_killed(dask, lines, tmp_path):
+    script = """if True:
+        import os, sys, streamfim
+        def die(now):
+            if now.name == "count pairs":
+                os._exit(len(os.listdir(sys.argv[3])))
+        streamfim.mine(sys.argv[1], basket_column="order", cluster=sys.argv[2], work_dir=sys.argv[3], progress=die)
+    """
+    folders = subprocess.run([sys.executable, "-c", script, lines, dask.address, tmp_path / "work"]).returncode
+    assert folders == len(dask.workers) + 1
+    eventually(lambda: len(list((tmp_path / "work").iterdir())) == 1)
