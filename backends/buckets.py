@@ -7,15 +7,33 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamfim.jit.intrinsics import atomic_add, prefetch
-from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32, signed, unsigned
-from streamfim.memory.ledger import BITSET, COUNT_STORE
-from streamfim.stores import Block, Filter, Sets, Site, pair_batches
+from streamfim.stores import (
+    BITSET,
+    COUNT_STORE,
+    I64,
+    U8,
+    U32,
+    Block,
+    Filter,
+    Sets,
+    Site,
+    atomic_add,
+    helper,
+    kernel,
+    pair_batches,
+    prefetch,
+    signed,
+    unsigned,
+)
 
 _PREAMBLE = 2
+"""The bytes before a bitset's bits."""
 _PREFETCH_PAIRS = 48
+"""How far ahead to ask for a bucket, so that it has come from main memory when its turn comes."""
 _BUCKETS_AT_ONCE = 1 << 20
+"""Keeps exported blocks and numpy's temporary arrays to a few MiB."""
+_MOST_BUCKETS = (1 << 32) - 1
+"""A bucket's number has 32 bits."""
 
 
 def counter_bytes(min_count: int | None) -> int:
@@ -24,13 +42,13 @@ def counter_bytes(min_count: int | None) -> int:
 
 
 class Buckets(Filter):
-    """All threads share the counters, so their number does not shrink as threads are added."""
+    """Tables of saturating counters. All threads share them, so their number does not shrink as threads are added."""
 
     def __init__(self, site: Site, memory: int, min_count: int | None, tables: int, earlier: Sequence[U8]) -> None:
         self._site, self._earlier = site, earlier
         self._seed = sum(int(bitset[0]) for bitset in earlier)
         width = counter_bytes(min_count)
-        per_table = max(8, min(memory // width // tables, NONE) // 8 * 8)
+        per_table = max(8, min(memory // width // tables, _MOST_BUCKETS) // 8 * 8)
         self._counters = site.ledger.zeros(COUNT_STORE, (tables, per_table), f"u{width}")
         self._full = 1 << 8 * width - 1
 
@@ -89,6 +107,7 @@ def _rotated(value: np.uint32, distance: int) -> np.uint32:
 
 @helper
 def _absorbed(state: np.uint32, word: np.uint32) -> np.uint32:
+    """One round of MurmurHash3_x86_32. The constants here and in `_bucket` are that algorithm's."""
     state = np.uint32(state ^ _times(_rotated(_times(word, 0xCC9E_2D51), 15), 0x1B87_3593))
     return np.uint32(_times(_rotated(state, 13), 5) + np.uint32(0xE654_6B64))
 

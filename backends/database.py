@@ -5,22 +5,25 @@ import struct
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import lmdb
 import numpy as np
 
-from streamfim.jit.types import I64
-from streamfim.memory.budget import MIB, format_bytes
-from streamfim.memory.ledger import COUNT_STORE
-from streamfim.stores import Site
+from streamfim.stores import COUNT_STORE, I64, KIB, MIB, ScratchFile, Site
 
 Key = tuple[int, int, int]
 
 _KEY = struct.Struct(">QQQ")
 """Big-endian, because LMDB orders keys as bytes."""
 _TRANSACTION_BYTES = MIB
+"""LMDB holds a transaction's pages in memory until it ends."""
+_RECORD_OVERHEAD = 4 * KIB
+"""A record may change a whole page, however small it is."""
 _RESIDENT_BYTES = 6 * MIB
+"""Room for a transaction's pages, and for the mapped ones that it touches."""
+_MAP_STEP = 2 * MIB
+_MAP_GROWTH_DIVISOR = 8
+"""A full map grows by this fraction of itself, in whole steps."""
 
 
 class Database:
@@ -33,49 +36,68 @@ class Database:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._lock = threading.Lock()
-        self._map_bytes = 64 * MIB
+        self._map_bytes = _MAP_STEP
         site.ledger.charge(COUNT_STORE, _RESIDENT_BYTES, self)
-        with site.scratch.writing():
-            path = site.scratch.folder.new_file("lmdb")
+        self._file = ScratchFile(site)
         # No writemap: with it, a full disk ends the process with SIGBUS.
         with self._translating_errors():
             self._environment = lmdb.open(
-                str(path), self._map_bytes, subdir=False, lock=False, sync=False, metasync=False, meminit=False
+                str(self._file.path),
+                self._map_bytes,
+                subdir=False,
+                lock=False,
+                sync=False,
+                metasync=False,
+                meminit=False,
             )
-        weakref.finalize(self, _remove, self._environment, path)
+        weakref.finalize(self, _remove, self._environment, self._file)
 
     def put(self, records: Iterable[tuple[Key, I64]]) -> None:
         waiting, size = [], 0
         for key, words in records:
             waiting.append((_KEY.pack(*key), words.data))
-            size += words.nbytes + 4096
+            size += words.nbytes + _RECORD_OVERHEAD
             if size >= _TRANSACTION_BYTES:
-                self._commit(waiting, size)
+                self._commit(waiting)
                 waiting, size = [], 0
-        self._commit(waiting, size)
+        self._commit(waiting)
 
     def scan(self, group: int) -> Iterator[tuple[Key, I64]]:
         """The records whose keys start with `group`, in order."""
         after = _KEY.pack(group, 0, 0)
         while True:
             self._site.check()
-            with self._transaction(write=False) as transaction, transaction.cursor() as cursor:
+            with (
+                self._translating_errors(),
+                self._transaction(write=False) as transaction,
+                transaction.cursor() as cursor,
+            ):
                 if not cursor.set_range(after) or (key := _KEY.unpack(cursor.key()))[0] != group:
                     return
                 after, words = bytes(cursor.key()) + b"\0", np.frombuffer(cursor.value(), np.int64).copy()
-            self._site.scratch.note("disk_read", words.nbytes)
+            self._file.note_read(words.nbytes)
             yield key, words
 
-    def _commit(self, records: list[tuple[bytes, memoryview]], size: int) -> None:
-        self._site.check()
-        with self._transaction(write=True, room=2 * size) as transaction, transaction.cursor() as cursor:
-            cursor.putmulti(records)
-        self._site.scratch.note("disk_written", sum(value.nbytes for _, value in records))
+    def _commit(self, records: list[tuple[bytes, memoryview]]) -> None:
+        while True:
+            self._site.check()
+            with self._translating_errors():
+                try:
+                    with self._transaction(write=True) as transaction, transaction.cursor() as cursor:
+                        cursor.putmulti(records)
+                    break
+                except lmdb.MapFullError:
+                    self._grow()
+        self._file.note_written(sum(value.nbytes for _, value in records))
+
+    def _grow(self) -> None:
+        """By little, because on Windows the file takes the map's whole size on disk at once."""
+        with self._lock:
+            self._map_bytes += _MAP_STEP * (1 + self._map_bytes // _MAP_GROWTH_DIVISOR // _MAP_STEP)
 
     @contextlib.contextmanager
-    def _transaction(self, write: bool, room: int = 0) -> Iterator[lmdb.Transaction]:
-        with self._lock, self._translating_errors():
-            self._map_bytes += room + -room % MIB
+    def _transaction(self, write: bool) -> Iterator[lmdb.Transaction]:
+        with self._lock:
             self._environment.set_mapsize(self._map_bytes)
             with self._environment.begin(write=write, buffers=True) as transaction:
                 yield transaction
@@ -85,10 +107,9 @@ class Database:
         try:
             yield
         except lmdb.Error as error:
-            written = format_bytes(self._site.scratch.traffic["disk_written"])
-            raise self._site.scratch.folder.shortage(f"LMDB could not write after {written} ({error})") from None
+            raise self._file.write_error(f"LMDB could not write ({error})") from None
 
 
-def _remove(environment: lmdb.Environment, path: Path) -> None:
+def _remove(environment: lmdb.Environment, file: ScratchFile) -> None:
     environment.close()
-    path.unlink(missing_ok=True)
+    file.delete()

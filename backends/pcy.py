@@ -7,18 +7,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfim.jit.types import U8
-from streamfim.stores import Cost, Filter, PairTally, Site, Workload
+from streamfim.stores import U8, Cost, Filter, PairTally, Site, Workload
 
 from .buckets import Buckets, counter_bytes, sifted
 from .triples import SECONDS_PER_TRIPLE, LmdbStore, Triples
 
 _SECONDS_PER_INCREMENT, _SECONDS_PER_TEST, _SECONDS_PER_BYTE = 5e-9, 3e-9, 0.3e-9
+"""About what it takes to add a pair to a bucket, to test it in a bitset, and to clear and scan a byte."""
+_FEWEST_BYTES = 4096
+"""One page, so that a tiny input does not crowd into a few buckets."""
+_LARGEST_COUNT = 1 << 15
+"""Where a two-byte counter stops."""
 _BUCKET_SHARE = 0.85
 """The rest is for the bitset, which is made while the counters are still there."""
 
 
 class PcyStore(LmdbStore):
+    """One sweep hashes pairs into buckets, and the next counts the pairs of frequent buckets as triples."""
+
     stages = 1
     tables = 1
 
@@ -59,8 +65,9 @@ class PcyStore(LmdbStore):
     def _bucket_bytes(cls, workload: Workload) -> int:
         """Once the mean load is an eighth of the threshold, more buckets only cost cache misses."""
         enough = cls.tables * min(8 * workload.pairs / workload.min_count, 8 * workload.possible_pairs)
+        # Each earlier stage has left a bitset, of up to an eighth of its counters' size.
         most = workload.memory * _BUCKET_SHARE * (1 - (cls.stages - 1) / 8)
-        return int(min(most, 4096 + enough * counter_bytes(workload.min_count)))
+        return int(min(most, _FEWEST_BYTES + enough * counter_bytes(workload.min_count)))
 
 
 class MultistageStore(PcyStore):
@@ -84,7 +91,7 @@ def _share_in_frequent_pairs(workload: Workload) -> float:
 
 def _chance_of_passing(workload: Workload, light: float, heavy: float, buckets: int) -> float:
     """That a rare pair's bucket fills up: by the crowd of rare pairs, or through one frequent pair."""
-    load, threshold = workload.pairs * light / buckets, min(workload.min_count, 1 << 15)
+    load, threshold = workload.pairs * light / buckets, min(workload.min_count, _LARGEST_COUNT)
     repeats = max(1, min(threshold / 2, workload.pairs / max(1, workload.possible_pairs)))
     # The other pairs in its bucket are Poisson in number, and each brings `repeats` occurrences.
     others, needed = max(1e-9, load / repeats), np.arange(max(0, math.ceil(threshold / repeats) - 1))

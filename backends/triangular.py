@@ -6,30 +6,70 @@ from typing import Any
 
 import numpy as np
 
-from streamfim.items.sets import members
-from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch
-from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, U16, U32, signed, unsigned
-from streamfim.memory.budget import MIB, format_bytes
-from streamfim.memory.ledger import COUNT_STORE
-from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Workload
+from streamfim.stores import (
+    COUNT_STORE,
+    I64,
+    LANES,
+    MIB,
+    U8,
+    U16,
+    U32,
+    Block,
+    Cost,
+    CountStore,
+    Pairs,
+    PairTally,
+    Sets,
+    Workload,
+    copy_lanes,
+    format_bytes,
+    helper,
+    kernel,
+    members,
+    part,
+    prefetch,
+    signed,
+    unsigned,
+)
 
 _COUNTER_BITS = 16
 _CELLS_AT_ONCE = 1 << 17
-_CACHE_BYTES = 16 * MIB
+"""Their 64-bit totals make a block of 1 MiB."""
 _TILE = 4096
+"""Cells that are listed before they are counted: few enough for the list to stay in the first-level cache."""
 _PREFETCH_PAIRS = 32
+"""How far ahead to ask for a cell, so that it has come from main memory when its turn comes."""
 _PAIRS_PER_CALL = 20_000_000
+"""Under a tenth of a second, which Ctrl-C has to wait for."""
+_MOST_CELLS = 1 << 31
+"""In one band, since cells are listed as 32-bit numbers."""
+_MOST_CARRY_PIECES = 1000
+"""Then they are added up, so that their list stays small."""
+
+_CACHE_BYTES = 16 * MIB
+"""A usual size for a processor's last cache."""
+_SECONDS_IN_CACHE, _SECONDS_IN_MEMORY = 1.8e-9, 3.5e-9
+"""About what it takes to count one occurrence, in an array that fits that cache and in one that does not."""
+_SECONDS_FOR_BANDS = 2e-9
+"""What an occurrence costs on top when there are several bands."""
+_SECONDS_PER_BYTE = 0.4e-9
+"""To clear the array and scan it."""
+_SWEEP_FACTOR = 1.5
+"""A band's sweep looks at every item, and so costs more than one that only reads."""
 
 
 class TriangularStore(CountStore):
+    """Counts every possible pair in an array, with one sweep for each band of rows that fits in memory."""
+
     @classmethod
     def cost(cls, workload: Workload) -> Cost:
         size = 2 * workload.threads * workload.possible_pairs
         bands = max(1, math.ceil(size / max(1, workload.memory - 2 * workload.threads * workload.items)))
-        bands = min(max(bands, 1 + (workload.possible_pairs >> 31)), max(1, workload.items - 1))
-        per_pair = (1.8e-9 if size <= _CACHE_BYTES else 3.5e-9) + 2e-9 * (bands > 1)
-        seconds = bands * 1.5 * workload.sweep_seconds + workload.pairs * per_pair + size * 0.4e-9
+        bands = min(max(bands, 1 + workload.possible_pairs // _MOST_CELLS), max(1, workload.items - 1))
+        per_pair = (_SECONDS_IN_CACHE if size <= _CACHE_BYTES else _SECONDS_IN_MEMORY) + _SECONDS_FOR_BANDS * (
+            bands > 1
+        )
+        seconds = bands * _SWEEP_FACTOR * workload.sweep_seconds + workload.pairs * per_pair + size * _SECONDS_PER_BYTE
         third = "over" if 3 * workload.pairs > workload.possible_pairs else "under"
         reason = (
             f"{workload.possible_pairs:,} possible pairs take {format_bytes(size)}"
@@ -44,7 +84,7 @@ class TriangularStore(CountStore):
 
 
 class _Band(PairTally):
-    """Each thread has its own 16-bit counters. The rare carries out of them are kept aside."""
+    """The counts of some rows. Each thread has its own 16-bit counters, whose rare carries are kept aside."""
 
     def __init__(self, store: CountStore, rows: range) -> None:
         self._rows = rows
@@ -95,12 +135,14 @@ class _Band(PairTally):
 
 
 class _Carries:
+    """For the few cells whose counters wrapped, how often they did."""
+
     def __init__(self) -> None:
         self._pieces = [(np.empty(0, np.int64), np.empty(0, np.int64))]
 
     def add(self, cells: I64, amounts: I64) -> None:
         self._pieces.append((cells.copy(), amounts))
-        if len(self._pieces) > 1000:
+        if len(self._pieces) > _MOST_CARRY_PIECES:
             self._add_up()
 
     def between(self, start: int, stop: int) -> tuple[I64, I64]:

@@ -10,21 +10,50 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, NONE, U8, U32Matrix, unsigned
-from streamfim.memory.budget import KIB, MIB, format_bytes
-from streamfim.memory.ledger import COUNT_STORE
-from streamfim.stores import Block, Cost, CountStore, Pairs, PairTally, Sets, Shelf, Site, Workload, pair_batches
+from streamfim.stores import (
+    COUNT_STORE,
+    I64,
+    KIB,
+    MIB,
+    U8,
+    Block,
+    Cost,
+    CountStore,
+    Pairs,
+    PairTally,
+    Sets,
+    Shelf,
+    Site,
+    U32Matrix,
+    Workload,
+    format_bytes,
+    kernel,
+    pair_batches,
+    unsigned,
+)
 
 from .database import Database
 
 SECONDS_PER_TRIPLE = 28e-9
+"""About what it takes to pack, sort, write and merge one occurrence."""
 _RUNS_PER_MERGE = 128
+"""A merge holds pieces of each of its runs. With more runs, the pieces would be too small to read quickly."""
+_LARGEST_PIECE = 64 * KIB
+"""The words in one record, which is read whole."""
+_MERGE_BYTES_PER_WORD = 6 * 8
+"""For each word of a run's piece, a merge may hold six: those that wait, and the windows that are being sorted."""
+_SPARE_WORDS = 4 * KIB
+"""In a buffer, for a small workload whose estimate is too low."""
+_LOW_HALF = 0xFFFF_FFFF
+_AFTER_ALL = (1 << 63) - 1
+"""A word that sorts after every triple."""
 _LONGEST_RUN = 16 * MIB
 """Sorting this many takes about a fifth of a second, which Ctrl-C has to wait for."""
 
 
 class LmdbStore(CountStore):
+    """Counts the pairs that occur in one sweep, whatever their number, by an external sort."""
+
     @classmethod
     def cost(cls, workload: Workload) -> Cost:
         scratch = int(8 * min(workload.pairs, workload.possible_pairs * (1 + 8 * workload.pairs / workload.memory)))
@@ -40,6 +69,8 @@ class LmdbStore(CountStore):
 
 
 class Triples(PairTally):
+    """Each thread fills a buffer with triples, which is sorted and written as a run when it is full."""
+
     def __init__(
         self,
         site: Site,
@@ -52,9 +83,11 @@ class Triples(PairTally):
         self._site, self._min_count, self._sift, self._always_write = (site, workload.min_count, sift, always_write)
         self._item_bits = max(1, workload.items - 1).bit_length()
         self._count_bits = 63 - 2 * self._item_bits
-        self._run_words = max(16, min(_LONGEST_RUN, memory // 8 // site.threads, int(2 * workload.pairs) + 4 * KIB))
+        self._run_words = max(
+            16, min(_LONGEST_RUN, memory // 8 // site.threads, int(2 * workload.pairs) + _SPARE_WORDS)
+        )
         runs = min(_RUNS_PER_MERGE, 1 + int(workload.pairs / self._run_words) + site.threads)
-        self._piece_words = max(4, min(64 * KIB, memory // 48 // runs))
+        self._piece_words = max(4, min(_LARGEST_PIECE, memory // _MERGE_BYTES_PER_WORD // runs))
         self._buffers = [np.empty(0, np.int64)] * site.threads
         self._sizes = [0] * site.threads
         self._database: Database | None = None
@@ -142,14 +175,16 @@ class Triples(PairTally):
 
     def _merged(self, pieces: Iterable[I64]) -> Iterator[I64]:
         """From sorted pieces that come in order of their first words."""
-        with self._site.ledger.reserve(COUNT_STORE, min(6 * 8 * self._piece_words * self._runs, 8 * self._run_words)):
+        size = min(_MERGE_BYTES_PER_WORD * self._piece_words * self._runs, 8 * self._run_words)
+        with self._site.ledger.reserve(COUNT_STORE, size):
             yield from filter(len, self._site.ordered(self._windows(pieces), self._added_up))
 
     def _windows(self, pieces: Iterable[I64]) -> Iterator[I64]:
         waiting: list[I64] = []
         fresh = 0
-        for piece in itertools.chain(pieces, [np.array([(1 << 63) - 1])]):
-            is_last = piece[0] == (1 << 63) - 1
+        for piece in itertools.chain(pieces, [np.array([_AFTER_ALL])]):
+            is_last = piece[0] == _AFTER_ALL
+            # A window visits every waiting piece, so it waits for enough new words to be worth that.
             if is_last or fresh >= max(4 * self._piece_words, 64 * len(waiting)):
                 fence = piece[0] if is_last else piece[0] >> self._count_bits << self._count_bits
                 cuts = [int(held.searchsorted(fence)) for held in waiting]
@@ -160,7 +195,7 @@ class Triples(PairTally):
 
 
 class _LmdbShelf(Shelf):
-    """What does not fit in memory goes to LMDB."""
+    """A shelf whose tuples go to LMDB once they no longer fit in memory."""
 
     def __init__(self, site: Site, memory: int) -> None:
         super().__init__(site)
@@ -168,11 +203,11 @@ class _LmdbShelf(Shelf):
         self._database: Database | None = None
 
     def append(self, tuples: U32Matrix, counts: I64) -> None:
-        if not self._database and self.spool.tape.size + tuples.nbytes + counts.nbytes <= self._memory:
+        if not self._database and self.nbytes + tuples.nbytes + counts.nbytes <= self._memory:
             super().append(tuples, counts)
             return
         self._database = self._database or Database(self._site)
-        rows, step = np.column_stack([tuples, counts]), 64 * KIB // tuples.shape[1]
+        rows, step = np.column_stack([tuples, counts]), _LARGEST_PIECE // tuples.shape[1]
         keys = ((0, self.size + at, rows.shape[1]) for at in range(0, len(rows), step))
         self._database.put((key, rows[key[1] - self.size :][:step].ravel()) for key in keys)
         self.size += len(counts)
@@ -187,7 +222,7 @@ class _LmdbShelf(Shelf):
 @kernel
 def _pack(pairs: I64, item_bits: int, count_bits: int) -> None:
     for index in range(len(pairs)):
-        pairs[index] = ((pairs[index] >> 32) << item_bits | pairs[index] & NONE) << count_bits | 1
+        pairs[index] = ((pairs[index] >> 32) << item_bits | pairs[index] & _LOW_HALF) << count_bits | 1
 
 
 @kernel

@@ -11,29 +11,56 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 
-from streamfim.errors import InputError, did_you_mean
-from streamfim.items.sets import Sets
-from streamfim.jit.types import I64, U8, U32, U32Matrix
+from streamfim.errors import InputError, StreamfimError, did_you_mean
+from streamfim.items.sets import Sets, members
+from streamfim.jit.intrinsics import LANES, atomic_add, copy_lanes, part, prefetch
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import I64, U8, U16, U32, U32Matrix, signed, unsigned
+from streamfim.memory.budget import KIB, MIB, format_bytes
+from streamfim.memory.ledger import BITSET, COUNT_STORE
 from streamfim.mining.pairs import Pairs, pair_batches
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Block
 
 __all__ = [
+    "BITSET",
+    "COUNT_STORE",
+    "I64",
+    "KIB",
+    "LANES",
+    "MIB",
+    "U8",
+    "U16",
+    "U32",
     "Block",
     "Cost",
     "CountStore",
     "Filter",
     "PairTally",
     "Pairs",
+    "ScratchFile",
     "Sets",
     "Shelf",
     "Site",
     "Tally",
+    "U32Matrix",
     "Workload",
+    "atomic_add",
+    "copy_lanes",
+    "format_bytes",
+    "helper",
+    "kernel",
+    "members",
     "pair_batches",
+    "part",
+    "prefetch",
+    "signed",
+    "unsigned",
 ]
 
 ENTRY_POINTS = "streamfim.stores"
+_SECONDS_PER_ITEM = 3e-9
+"""About what it takes to read one item of a basket back from scratch space and give it its rank."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +88,13 @@ class Workload:
     @property
     def sweep_seconds(self) -> float:
         """Processor time to read the baskets once and do nothing with them."""
-        return 3e-9 * float(self.counts.sum())
+        return _SECONDS_PER_ITEM * float(self.counts.sum())
 
 
 @dataclass(frozen=True)
 class Cost:
+    """What a store expects a workload to take."""
+
     seconds: float
     """Processor time. `auto` takes the store with the least."""
     memory: int
@@ -92,14 +121,14 @@ class Tally(ABC):
 
 
 class Filter(Tally):
-    """Its baskets hold each item's 32-bit MurmurHash3, in no order."""
+    """A tally that leaves a bitset. Its baskets hold each item's 32-bit MurmurHash3, in no order."""
 
     @abstractmethod
     def bitset(self, min_count: int) -> U8: ...
 
 
 class PairTally(Tally):
-    """Its baskets hold ranks, in ascending order. A kernel may read 16 items past the end of the last."""
+    """A tally of pairs. Its baskets hold ascending ranks, and a kernel may read `LANES` items past the last."""
 
     @abstractmethod
     def frequent(self) -> Iterator[Pairs]:
@@ -116,6 +145,10 @@ class Shelf:
         self.spool = site.spool()
         self.size = 0
 
+    @property
+    def nbytes(self) -> int:
+        return self.spool.tape.size
+
     def append(self, tuples: U32Matrix, counts: I64) -> None:
         self.size += len(counts)
         self.spool.append(tuples, counts)
@@ -124,7 +157,34 @@ class Shelf:
         return ((tuples, counts) for tuples, counts in self.spool)
 
 
+class ScratchFile:
+    """An empty file in the run's work folder, for a store's own format. It goes with the folder at the latest."""
+
+    def __init__(self, site: Site) -> None:
+        self._scratch = site.scratch
+        with self._scratch.writing():
+            # The work folder deletes only the kinds of file that it knows, and this is the one for stores.
+            self.path = self._scratch.folder.new_file("lmdb")
+
+    def note_read(self, size: int) -> None:
+        """Counts bytes for the profile."""
+        self._scratch.note("disk_read", size)
+
+    def note_written(self, size: int) -> None:
+        self._scratch.note("disk_written", size)
+
+    def write_error(self, cause: str) -> StreamfimError:
+        """The error to raise when the file cannot be written. It names the folder and the way out."""
+        return self._scratch.folder.shortage(f"{cause} after {format_bytes(self._scratch.traffic['disk_written'])}")
+
+    def delete(self) -> None:
+        """Close the file first: Windows cannot delete one that is open."""
+        self._scratch.folder.delete(self.path)
+
+
 class CountStore(ABC):
+    """A way to find the frequent pairs of one workload, on one site."""
+
     def __init__(self, site: Site, workload: Workload, hashes: Callable[[], U32]) -> None:
         self.site = site
         self.workload = workload
