@@ -54,7 +54,7 @@ def _is_covered(words: I64, node: Node, slots: I64) -> bool:
 @helper
 def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal: Goal) -> int:
     words, state, width = space.words, space.state[0], parent.width
-    slots, labels = part(words, parent.slots, parent.columns), part(words, parent.labels, parent.columns)
+    slots = part(words, parent.slots, parent.columns)
     excluded = part(slots, child + 1, 0 if goal.kind == ALL else parent.columns - child - 1)
     node.is_bits, node.labels, node.table = True, parent.labels, parent.table
     node.width, node.shifts, node.mask, node.slots = width, parent.shifts, parent.top, parent.top + width
@@ -67,7 +67,7 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
         return SKIPPED
     for position in range(child):
         support = count_common(mask, _column(words, node, slots[position]), shifts)
-        consider(space, node, position, labels[unsigned(slots[position])], support, goal.min_count)
+        consider(space, node, position, words[unsigned(node.labels + slots[position])], support, goal.min_count)
     if has_children(node, goal):
         _lay_out_columns(space, node, slots, excluded, goal.min_count)
     if goal.kind == MAXIMAL:
@@ -79,7 +79,7 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
 @helper
 def _lay_out_columns(space: Workspace, node: Node, parent_slots: I64, excluded: I64, min_count: int) -> None:
     words, keys = space.words, part(space.keys, 0, node.tail)
-    slots, mask = part(words, node.slots, node.tail + len(excluded)), part(words, node.mask, node.width)
+    slots, mask = part(words, node.slots, 2 * node.tail + len(excluded)), part(words, node.mask, node.width)
     # Every node below goes through the excluded columns, so in narrow tables the rare ones are dropped here.
     is_worth_thinning = len(excluded) > _FEW_EXCLUDED and node.width <= 2 * node.tail
     columns = node.tail
