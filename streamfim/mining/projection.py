@@ -196,7 +196,7 @@ def _deliver(
         stop = index.offsets[owner + 1]
         if row >= stop or size >= enough or copied > _COPIES_PER_CALL:
             continue
-        flags = part(partners.flags, owner * partners.stride % partners.size, len(starts))
+        flags = part(partners.flags, owner * partners.stride % partners.size, len(partners.flags) - partners.size)
         size += HEADER
         while row < stop and size < enough + HEADER and copied <= _COPIES_PER_CALL:
             end = 0
