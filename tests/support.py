@@ -67,7 +67,37 @@ def spelt(result):
 
 
 def command(*arguments, **options):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    whole = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(whole, capture_output=True, encoding="utf-8", errors="replace", timeout=300, **options)
+
+
+# Dies, or fails, at a given tick of progress within a given pass.
+SPILLING_COMMAND = """
+import os, signal, sys
+from streamfim import jobs
+from streamfim.cli import main, terminal
+
+jobs.forced_working_bytes = 400_000
+name, ticks, death = os.environ.get("DIE_AT", ":0:0").rsplit(":", 2)
+seen = []
+
+def progress(self, now):
+    if now.name == name:
+        seen.append(now)
+        if len(seen) == int(ticks) or (now.finished and len(seen) < int(ticks)):
+            signal.raise_signal(signal.SIGINT) if int(death) == signal.SIGINT else os.kill(os.getpid(), int(death))
+
+terminal.Terminal.progress = progress
+main.main()
+"""
+
+
+def spilling(*arguments, die_at=None, environment=None, **options):
+    environment = os.environ | (environment or {}) | ({"DIE_AT": die_at} if die_at else {})
+    whole = [sys.executable, "-c", SPILLING_COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        whole, capture_output=True, encoding="utf-8", errors="replace", env=environment, timeout=300, **options
+    )
 
 
 def assert_refused(done, *words, status=2):

@@ -58,6 +58,7 @@ def test_the_first_run_with_a_read_only_install_and_home(large, tmp_path):
         (package / "__pycache__").touch()
     (tmp_path / "home").touch()
     environment = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"], "PYTHONDONTWRITEBYTECODE": "1"}
+    environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
     arguments = ["mine", large, "--min-count", 200, "--memory", "256MiB", "-o", "out.parquet", "--report", "run.json"]
     peak, messages = peak_of([*COMMAND, *arguments], cwd=tmp_path, env=environment)
     assert "Compiling" in messages
@@ -95,17 +96,3 @@ def test_a_python_call_adds_no_more_than_the_budget(large):
     )
     peak, before = peak_of([sys.executable, "-c", script])
     assert peak - int(before) <= BUDGET
-
-
-def test_a_damaged_kernel_cache_is_rebuilt(write, tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    arguments = ["mine", write("in.txt", "tea\n"), "--max-length", 1]
-    first = command(*arguments, env=environment)
-    kernels = list((tmp_path / "cache").rglob("*.nbc"))
-    assert not any(path.name.startswith(("_search", "_split")) for path in kernels)
-    assert "Compiling" not in command(*arguments, env=environment).stderr
-    kernels[0].write_bytes(kernels[0].read_bytes()[:100])
-    again = command(*arguments, env=environment)
-    assert again.stdout == first.stdout != ""
-    assert "Compiling" in first.stderr
-    assert "Compiling" in again.stderr

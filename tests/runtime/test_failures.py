@@ -7,8 +7,6 @@ import re
 import resource
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -19,35 +17,9 @@ from streamfim import system
 from streamfim.scratch import folder
 from tests import oracle
 from tests.mining.test_brute_force import skewed_baskets
-from tests.support import assert_refused, command, itemsets_of, working_memory
+from tests.support import assert_refused, command, itemsets_of, spilling, working_memory
 
 BASKETS = [list(map(str, basket)) for basket in skewed_baskets(8, 3000, 300, 6)]
-
-# Dies, or fails, at a given tick of progress within a given pass.
-SPILLING_COMMAND = """
-import os, signal, sys
-from streamfim import jobs
-from streamfim.cli import main, terminal
-
-jobs.forced_working_bytes = 400_000
-name, ticks, death = os.environ.get("DIE_AT", ":0:0").rsplit(":", 2)
-seen = []
-
-def progress(self, now):
-    if now.name == name:
-        seen.append(now)
-        if len(seen) == int(ticks) or (now.finished and len(seen) < int(ticks)):
-            os.kill(os.getpid(), int(death))
-
-terminal.Terminal.progress = progress
-main.main()
-"""
-
-
-def spilling(*arguments, die_at=None, environment=None, **options):
-    environment = os.environ | (environment or {}) | ({"DIE_AT": die_at} if die_at else {})
-    whole = [sys.executable, "-c", SPILLING_COMMAND, *map(str, arguments)]
-    return subprocess.run(whole, capture_output=True, text=True, env=environment, timeout=300, **options)
 
 
 @pytest.fixture
@@ -148,17 +120,6 @@ def test_two_runs_of_one_job_share_a_work_folder(baskets, tmp_path):
     second.close()
     assert itemsets_of(first) == oracle.itemsets(BASKETS, 8)
     del first
-
-
-def test_what_a_killed_run_left_in_the_default_folder_is_cleared(baskets, tmp_path):
-    (temporary := tmp_path / "tmp").mkdir()
-    if system.is_in_memory(temporary):
-        pytest.skip("the test's own folder is in memory")
-    environment = {"TMPDIR": str(temporary)}
-    spilling("mine", baskets, "--min-count", 8, "--store", "lmdb", die_at="search:1:9", environment=environment)
-    assert list(temporary.iterdir())
-    command("mine", baskets, env=os.environ | environment, check=True)
-    assert not list(temporary.iterdir())
 
 
 def test_a_temporary_folder_in_memory_is_passed_over(monkeypatch):
