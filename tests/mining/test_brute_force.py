@@ -9,6 +9,7 @@ from streamfim.scheduler import toivonen
 from tests import oracle
 from tests.support import ALGORITHMS, STORES, basket_lists, how_to_run, itemsets_of, working_memory, working_sizes
 
+pytestmark = pytest.mark.kernels
 kinds = st.sampled_from(["all", "closed", "maximal"])
 
 

@@ -15,6 +15,7 @@ from streamfim.scheduler import depth_first
 from streamfim.scratch.folder import WorkFolder
 from tests.support import itemsets_of, parse_baskets, spelt
 
+pytestmark = pytest.mark.kernels
 TEXTBOOK = parse_baskets(
     "cat and dog; a cat dog and; cat is a dog; dog training; cat and kitten training; dog cat training; "
     "dog and cat is a for; for dog and"

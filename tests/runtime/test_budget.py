@@ -18,6 +18,7 @@ import streamfim.backends
 from tests.support import COMMAND, MIB, command
 
 BUDGET = 256 * MIB
+pytestmark = pytest.mark.budget
 
 
 def peak_of(arguments, **options):
