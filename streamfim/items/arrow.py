@@ -26,12 +26,20 @@ def view(array: pa.Array) -> NDArray[Any]:
 
 def flags(array: pa.Array) -> Bools:
     """A boolean array's values, with null as false."""
-    values = view(array.cast(pa.uint8())).view(np.bool_)
-    return values & ~is_null(array) if array.null_count else values
+    values = _bits(array, 1)
+    return values & _bits(array, 0) if array.null_count else values
 
 
 def is_null(array: pa.Array) -> Bools:
-    return flags(array.is_null())
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count > 0)
+    return ~_bits(array, 0)
+
+
+def _bits(array: pa.Array, buffer: int) -> Bools:
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(np.bool_)
 
 
 def arrow_of(values: NDArray[Any]) -> pa.Array:

@@ -1,29 +1,36 @@
 """Quantile bins for a table's numeric columns. They are cut from the vocabulary, with no second read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.items.arrow import arrow_of, flags, view
+from streamfim.items.arrow import arrow_of, flags, is_null, view
 from streamfim.items.census import counted_names
+from streamfim.items.sets import offsets_of, ranges_within
 from streamfim.items.spans import Spans
 from streamfim.jit.types import F64, I64, Bools
+from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 
 USUAL_BINS = 4
 _FEWEST_VALUES_TO_BIN = 10
 _MOST_VALUES = 4096
+_COLUMNS_AT_ONCE, _VALUES_AT_ONCE = 128, 1 << 17
+_BYTES_AT_ONCE = 16 * _COLUMNS_AT_ONCE * _MOST_VALUES + 64 * _VALUES_AT_ONCE
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 _PLACEHOLDERS = ("?", "NA", "na", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "none", "-")
 
 
 @dataclass
 class Bins:
+    """Where one column is cut."""
+
     column: str
     edges: list[float]
 
@@ -58,28 +65,52 @@ class Distribution:
         return [_shortest_between(*self.values[place - 1 : place + 1].tolist()) for place in places]
 
 
-def numeric_values(site: Site, editions: Spool, columns: list[str]) -> dict[str, Distribution | None]:
-    """None for a column with a value that is neither a number nor a usual word for a missing one."""
-    found: dict[str, Distribution | None] = dict.fromkeys(columns, Distribution(np.empty(0), np.empty(0, np.int64)))
-    placeholders = Spans.of_texts(_PLACEHOLDERS).to_arrow(pa.string())
-    for spans, counts in map(counted_names, editions):
-        names = spans.blanked(counts == 0).to_arrow(pa.string())
-        for column, rows, texts, is_number in _cells(names, [name for name in columns if found[name]]):
-            so_far = found[column]
-            if so_far and (is_number | flags(pc.is_in(texts, placeholders))).all():
-                found[column] = so_far.joined(Distribution(_numbers(texts, is_number), counts[rows[is_number]]))
-            else:
-                found[column] = None
-    return found
+class Distributions:
+    """Each column's distribution, in order, worked out for a group of columns at a time.
+
+    It is None for a column with a value that is neither a number nor a usual word for a missing one.
+    """
+
+    def __init__(self, site: Site, editions: Spool, columns: list[str]) -> None:
+        self._site, self._columns = site, list(dict.fromkeys(columns))
+        self._numbers, self._is_numeric = site.spool(), np.ones(len(self._columns), np.bool_)
+        tags, placeholders = _Tags(self._columns), Spans.of_texts(_PLACEHOLDERS).to_arrow(pa.string())
+        for names, counts in map(counted_names, editions):
+            rows, owners, texts = tags.split(names.blanked(counts == 0), self._is_numeric)
+            is_number = _is_number(texts)
+            self._is_numeric[owners[~(is_number | flags(pc.is_in(texts, placeholders)))]] = False
+            owners, values, counts = owners[is_number], _numbers(texts, is_number), counts[rows[is_number]]
+            for group, members in _members(owners // _COLUMNS_AT_ONCE):
+                self._numbers.put((group, 0), owners[members], values[members], counts[members])
+
+    def __iter__(self) -> Iterator[tuple[str, Distribution | None]]:
+        directory, nothing = self._numbers.directory, Distribution(np.empty(0), np.empty(0, np.int64))
+        with self._site.ledger.reserve(BUFFERS, _BYTES_AT_ONCE):
+            for group, start in enumerate(range(0, len(self._columns), _COLUMNS_AT_ONCE)):
+                found = dict.fromkeys(range(len(self._columns))[start : start + _COLUMNS_AT_ONCE], nothing)
+                entries = directory[directory[:, 0] == group]
+                for first, last in ranges_within(offsets_of(entries[:, -1]), _VALUES_AT_ONCE):
+                    blocks = map(self._numbers.read, entries[first:last])
+                    owners, values, counts = map(np.concatenate, zip(*blocks, strict=True))
+                    for column, members in _members(owners):
+                        found[column] = found[column].joined(Distribution(values[members], counts[members]))
+                yield from ((self._columns[at], one if self._is_numeric[at] else None) for at, one in found.items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Scratch data cannot travel to another machine."""
+        return list, (list(self),)
 
 
-def choose(sites: Sequence[dict[str, Distribution | None]], bins: int) -> list[Bins]:
+def numeric_values(site: Site, editions: Spool, columns: list[str]) -> Iterable[tuple[str, Distribution | None]]:
+    return Distributions(site, editions, columns)
+
+
+def choose(sites: Sequence[Iterable[tuple[str, Distribution | None]]], bins: int) -> list[Bins]:
     """A column of a few numbers is taken for one of codes, and left as it is."""
     chosen = []
-    for column in sites[0]:
-        whole = sites[0][column]
-        for site in sites[1:]:
-            whole = whole and (part := site[column]) and whole.joined(part)
+    for (column, whole), *others in zip(*sites, strict=True):
+        for _, part in others:
+            whole = whole and part and whole.joined(part)
         if whole and len(whole.values) > max(bins, _FEWEST_VALUES_TO_BIN):
             chosen.append(Bins(column, whole.edges(bins)))
     return chosen
@@ -89,25 +120,62 @@ class Binning:
     """Renames each `column=number` to its bin."""
 
     def __init__(self, bins: Sequence[Bins]) -> None:
-        self._bins = {one.column: one for one in bins}
+        self._tags = _Tags([one.column for one in bins])
+        self._edges = np.full((max((len(one.edges) for one in bins), default=0), len(bins)), np.nan)
+        for column, one in enumerate(bins):
+            self._edges[: len(one.edges), column] = one.edges
+        self._names = Spans.of_texts([name for one in bins for name in one.names]).to_arrow(pa.string())
+        self._first_names = offsets_of(np.array([len(one.edges) + 1 for one in bins], np.int64))
 
     def __call__(self, names: pa.Array) -> pa.Array:
-        choices, picks = [names], np.arange(len(names))
-        for column, rows, texts, is_number in _cells(names, list(self._bins)):
-            bins = self._bins[column]
-            places = np.searchsorted(bins.edges, _numbers(texts, is_number), "right")
-            picks[rows[is_number]] = sum(map(len, choices)) + places
-            choices.append(Spans.of_texts(bins.names).to_arrow(pa.string()))
-        return pa.concat_arrays(choices).take(arrow_of(picks))
+        if not len(self._names):
+            return names
+        rows, owners, texts = self._tags.split(Spans.of_arrow(names))
+        is_number = _is_number(texts)
+        owners, values = owners[is_number], _numbers(texts, is_number)
+        places = self._first_names[owners]
+        for edges in self._edges:
+            places += edges[owners] <= values
+        picks = np.arange(len(names))
+        picks[rows[is_number]] = len(names) + np.arange(len(places))
+        return pa.concat_arrays([names, self._names.take(arrow_of(places))]).take(arrow_of(picks))
 
 
-def _cells(names: pa.Array, columns: list[str]) -> Iterator[tuple[str, I64, pa.Array, Bools]]:
-    """For each column: which names are its, their values as text, and which of those are numbers."""
-    for column in columns:
-        rows = np.flatnonzero(flags(pc.starts_with(names, f"{column}=")))
-        if len(rows):
-            texts = pc.utf8_slice_codeunits(names.take(arrow_of(rows)), len(column) + 1)
-            yield column, rows, texts, flags(pc.match_substring_regex(texts, _NUMBER))
+class _Tags:
+    """Tells which column an item `column=value` is from. Either part may hold more equals signs."""
+
+    def __init__(self, columns: list[str]) -> None:
+        self._columns = Spans.of_texts(columns).to_arrow(pa.string())
+        self._signs_within = sorted({column.count("=") for column in columns})
+
+    def split(self, names: Spans, is_wanted: Bools | None = None) -> tuple[I64, I64, pa.Array]:
+        """The names that are from one of the columns, their columns, and their values."""
+        signs = np.append(np.flatnonzero(names.data == ord("=")), len(names.data)).astype(np.uint32)
+        owners, value_starts, first_signs = (
+            np.full(names.size, -1),
+            names.starts.copy(),
+            signs.searchsorted(names.starts),
+        )
+        for skipped in self._signs_within:
+            ends = signs.take(first_signs + skipped, mode="clip")
+            tags = Spans(names.data, names.starts, np.minimum(ends, names.ends)).to_arrow(pa.string())
+            found = pc.index_in(tags, self._columns)
+            matches = ~is_null(found) & (ends < names.ends)
+            owners[matches], value_starts[matches] = view(found)[matches], ends[matches] + 1
+        rows = np.flatnonzero(owners >= 0)
+        rows = rows if is_wanted is None else rows[is_wanted[owners[rows]]]
+        return rows, owners[rows], Spans(names.data, value_starts[rows], names.ends[rows]).to_arrow(pa.string())
+
+
+def _members(groups: I64) -> Iterator[tuple[int, I64]]:
+    """Each number that occurs, and where."""
+    order = groups.argsort(kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
+        yield int(groups[members[0]]), members
+
+
+def _is_number(texts: pa.Array) -> Bools:
+    return flags(pc.match_substring_regex(texts, _NUMBER))
 
 
 def _numbers(texts: pa.Array, is_number: Bools) -> F64:

@@ -1,5 +1,8 @@
-"""From a name as it was read to the item that it stands for. Each distinct name comes here once."""
+"""From a value as it was read to the name that it stands for. Items, cells, keys and classes all come here."""
 
+import functools
+import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,84 +10,95 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfim.errors import InputError
-from streamfim.items.arrow import arrow_of
 from streamfim.items.names import Names
-from streamfim.items.spans import Spans
+from streamfim.items.spans import Spans, unusual_names
+from streamfim.items.spelling import rewritten
 from streamfim.jit.types import NONE
-from streamfim.memory.ledger import ITEM_TABLE, Ledger
+from streamfim.memory.ledger import Ledger
 
 CLASS_MARK = "\x01"
 """Starts a class label's name, which keeps it apart from an item of the same name and sorts it first."""
 
-
 _BLANKS = "\0\t\n\v\f\r\x1a \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200C))
 )
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
-def normalised(names: pa.Array, fold_case: bool) -> pa.Array:
-    names = pc.utf8_trim(names, _BLANKS)
-    return pc.utf8_normalize(pc.utf8_lower(names) if fold_case else names, "NFC")
+def normalised(names: Spans, fold_case: bool) -> Spans:
+    """Trimmed and in NFC. `names` itself comes back if it has nothing to change."""
+    if fold_case:
+        return Spans.of_arrow(_normalised(names.to_arrow(pa.string()), fold_case))
+    unusual = unusual_names(names)
+    if not len(unusual):
+        return names
+    before = names.to_arrow(pa.string(), unusual)
+    after = _normalised(before, fold_case)
+    if after.equals(before):
+        return names
+    # The names may be a small part of a large buffer.
+    return Spans.packed(*names.gather()).replaced(unusual, Spans.of_arrow(after))
 
 
 def normalised_texts(texts: Sequence[str], fold_case: bool) -> list[str]:
-    return normalised(Spans.of_texts(texts).to_arrow(pa.string()), fold_case).to_pylist()
+    return normalised(Spans.of_texts(texts), fold_case).to_arrow(pa.string()).to_pylist()
 
 
-class Renaming:
-    """New names for some names. The others keep theirs."""
+def _normalised(names: pa.Array, fold_case: bool) -> pa.Array:
+    _side_by_side(names)
+    names = pc.utf8_trim(names, _BLANKS)
+    names = pc.utf8_lower(names) if fold_case else names
+    # Arrow's own utf8_normalize does not compose before version 26. Any part of a text in NFC is in NFC.
+    if unicodedata.is_normalized("NFC", _side_by_side(names)):
+        return names
+    return rewritten(names, pc.invert(pc.string_is_ascii(names)), functools.partial(unicodedata.normalize, "NFC"))
 
-    def __init__(self, ledger: Ledger, origin: str) -> None:
-        self._ledger = ledger
-        self._origin = origin
-        self._old, self._new = Names(ledger), Names(ledger)
-        self._targets = np.empty(0, np.uint32)
-        self.is_used = False
 
-    def __len__(self) -> int:
-        return len(self._old)
-
-    def extend(self, old: Spans, new: Spans) -> None:
-        known = len(self._old)
-        sources, targets = self._old.add(old), self._new.add(new)
-        if len(self._targets) < self._old.capacity:
-            grown = self._ledger.zeros(ITEM_TABLE, self._old.capacity, np.uint32)
-            grown[:known] = self._targets[:known]
-            self._targets = grown
-        self._targets[sources[sources >= known]] = targets[sources >= known]
-        for index in np.flatnonzero(self._targets[sources] != targets)[:1].tolist():
-            other = self._new.spans.text(self._targets[sources[index]])
-            raise InputError(f"{self._origin} gives {old.text(index)!r} two names: {new.text(index)!r} and {other!r}.")
-
-    def apply(self, names: pa.Array) -> pa.Array:
-        if not len(self):
-            return names
-        numbers = self._old.find(Spans.of_arrow(names))
-        self.is_used |= bool((numbers != NONE).any())
-        renamed = self._new.spans.to_arrow(pa.string(), self._targets.take(numbers * (numbers != NONE)))
-        return pc.if_else(arrow_of(numbers != NONE), renamed, names)
+def _side_by_side(names: pa.Array) -> str:
+    spans = Spans.of_arrow(names)
+    try:
+        return str(spans.data[spans.starts[0] : spans.ends[-1]].data, "utf-8") if spans.size else ""
+    except UnicodeDecodeError as error:
+        nearby = error.object[max(0, error.start - 20) : error.start + 20]
+        raise InputError(f"The input has text that is not UTF-8: {nearby!r}.") from None
 
 
 class Cleaner:
-    def __init__(self, missing: Sequence[str], fold_case: bool, item_map: Renaming | None) -> None:
-        self._missing = normalised_texts(missing, fold_case) if missing else []
+    """Applies `--missing` and `--fold-case`. A missing value comes back empty."""
+
+    def __init__(self, ledger: Ledger, missing: Sequence[str], fold_case: bool) -> None:
         self._fold_case = fold_case
-        self._item_map = item_map
+        self.missing = normalised_texts(missing, fold_case) if missing else []
+        self._missing_numbers = [int(token) for token in self.missing if _INTEGER.fullmatch(token)]
+        self._missing_texts = Names(ledger) if missing else None
+        if self._missing_texts is not None:
+            self._missing_texts.add(Spans.of_texts(self.missing))
 
-    def clean(self, names: Spans, kind: pa.DataType) -> Spans | None:
-        """The items' names, empty where missing, or None if the names are right as they are."""
+    def items(self, names: Spans, kind: pa.DataType) -> Spans:
+        """`names` itself comes back if it has nothing to change."""
         if pa.types.is_integer(kind):
-            missing = [int(token) for token in self._missing if token.removeprefix("-").isdecimal()]
-            return names.blanked(np.isin(names.gather()[0].view(np.int64), missing)) if missing else None
-        if not (self._missing or self._fold_case or self._item_map) and _is_trimmed_ascii(names):
-            return None
-        items = normalised(names.to_arrow(pa.string()), self._fold_case)
-        is_missing = pc.is_in(items, Spans.of_texts(self._missing).to_arrow(pa.string()))
-        items = self._item_map.apply(items) if self._item_map else items
-        return Spans.of_arrow(pc.if_else(is_missing, pa.nulls(len(items), pa.string()), items))
+            return self._without_missing_numbers(names, kind)
+        names = normalised(names, self._fold_case)
+        return self._without_missing(names, names)
 
+    def values(self, values: Spans, kind: pa.DataType) -> Spans:
+        """Keys keep their case, and so do cells and classes until they are part of an item's name."""
+        if pa.types.is_integer(kind):
+            return self._without_missing_numbers(values, kind)
+        values = normalised(values, fold_case=False)
+        return self._without_missing(values, normalised(values, True) if self.missing and self._fold_case else values)
 
-def _is_trimmed_ascii(names: Spans) -> bool:
-    """For names that lie side by side, none of them empty."""
-    edges = np.concatenate([names.data[names.starts], names.data[names.ends - 1]])
-    return bool(names.data[names.starts[0] : names.ends[-1]].max() < 128 and edges.min() > ord(" "))
+    def _without_missing(self, values: Spans, compared: Spans) -> Spans:
+        if self._missing_texts is None:
+            return values
+        is_missing = self._missing_texts.find(compared) != NONE
+        return values.blanked(is_missing) if is_missing.any() else values
+
+    def _without_missing_numbers(self, values: Spans, kind: pa.DataType) -> Spans:
+        limits = np.iinfo(np.uint64 if kind == pa.uint64() else np.int64)
+        missing = np.array([one for one in self._missing_numbers if limits.min <= one <= limits.max], limits.dtype)
+        if not len(missing):
+            return values
+        is_missing = np.zeros(values.size, np.bool_)
+        is_missing[values.lengths > 0] = np.isin(values.gather()[0].view(limits.dtype), missing)
+        return values.blanked(is_missing)

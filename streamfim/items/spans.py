@@ -1,6 +1,6 @@
 """Names as ranges of a byte buffer: the form in which every reader hands them over."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from streamfim.errors import LimitError
 from streamfim.items.arrow import arrow_of, is_null, view
-from streamfim.items.sets import offsets_of
+from streamfim.items.sets import offsets_of, ranges_within
 from streamfim.jit.intrinsics import MIXER, bytes_differing, folded_product, load_word, lowest_bit, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32, signed, unsigned
 
 LONGEST_NAME = 65_535
+_HIGH_BITS = ~0x7F7F_7F7F_7F7F_7F7F
+_SPACE = ord(" ")
 
 
 class Spans(NamedTuple):
@@ -72,6 +74,16 @@ class Spans(NamedTuple):
     def blanked(self, blank: NDArray[np.bool_]) -> "Spans":
         return Spans(self.data, self.starts, np.where(blank, self.starts, self.ends))
 
+    def replaced(self, indices: NDArray[Any], others: "Spans") -> "Spans":
+        """With `others` in place of the names at `indices`."""
+        starts, ends, shift = self.starts.copy(), self.ends.copy(), np.uint32(len(self.data))
+        starts[indices], ends[indices] = others.starts + shift, others.ends + shift
+        return Spans(np.concatenate([self.data, others.data]), starts, ends)
+
+    def ranges(self, most_bytes: int, bytes_per_name: int = 0) -> Iterator[tuple[int, int]]:
+        """Consecutive ranges of names that take at most `most_bytes`, or hold a single name."""
+        return ranges_within(offsets_of(self.lengths + np.int64(bytes_per_name)), most_bytes)
+
     def text(self, index: int) -> str:
         return self.data[self.starts[index] : self.ends[index]].tobytes().decode(errors="replace")
 
@@ -115,6 +127,12 @@ def check_lengths(names: Spans) -> None:
             f"The value that starts {beginning!r} is longer than the limit of {LONGEST_NAME:,} bytes. "
             "Check --separator, or leave its column out with --ignore-column."
         )
+
+
+def unusual_names(names: Spans) -> U32:
+    """Which names are not ASCII, or have a blank or a control character at an end."""
+    found = np.empty(names.size, np.uint32)
+    return found[: _find_unusual(names, found)]
 
 
 @helper
@@ -174,6 +192,21 @@ def copy_name(names: Spans, index: int, target: U8, position: int) -> int:
             source = min(stride + 8 * word, end - 8)
             store_word(target, position + source - start, load_word(names.data, source))
     return position + end - start
+
+
+@kernel
+def _find_unusual(names: Spans, found: U32) -> int:
+    count = 0
+    for index in range(len(found)):
+        start, end = bounds(names, index)
+        if start < end:
+            bits = word_at(names.data, start, end)
+            for position in range(start + 8, end, 8):
+                bits |= load_word(names.data, min(position, end - 8))
+            edge = min(names.data[unsigned(start)], names.data[unsigned(end - 1)])
+            found[unsigned(count)] = index
+            count += (bits & _HIGH_BITS != 0) | (edge <= _SPACE)
+    return count
 
 
 @kernel

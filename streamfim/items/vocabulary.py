@@ -12,25 +12,36 @@ import pyarrow as pa
 
 from streamfim.items.cleaning import Cleaner
 from streamfim.items.names import Names
+from streamfim.items.renaming import Renaming
 from streamfim.items.sets import Sets, ranges_within
 from streamfim.items.spans import Spans, Tokens, check_lengths
 from streamfim.jit.intrinsics import prefetch
 from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U32, I64Matrix, unsigned
+from streamfim.jit.types import I64, NONE, U32, I64Matrix, unsigned
 from streamfim.memory.ledger import ITEM_TABLE
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 
 _NO_ITEM = 0
-_NAMES_AT_ONCE = 1 << 15
+_BYTES_AT_ONCE = 1 << 20
+_BYTES_PER_NAME = 32
 _PREFETCH_ITEMS = 48
 
 
 class Vocabulary:
-    def __init__(self, site: Site, cleaner: Cleaner, editions: Spool, numbers: Iterator[int], most_bytes: int) -> None:
+    def __init__(
+        self,
+        site: Site,
+        cleaner: Cleaner,
+        item_map: Renaming | None,
+        editions: Spool,
+        numbers: Iterator[int],
+        most_bytes: int,
+    ) -> None:
         self._ledger = site.ledger
         self._most_bytes = most_bytes
         self._cleaner = cleaner
+        self._item_map = item_map
         self._editions = editions
         self._edition_numbers = numbers
         self._names = Names(site.ledger)
@@ -51,9 +62,7 @@ class Vocabulary:
             numbers = self._names.try_add(tokens.names, self._most_bytes if tokens.size > 1 else 1 << 62)
         if numbers is None:
             return None
-        self._clean_new_names(kind)
-        if self._has_aliases:
-            numbers = self._items.take(numbers)
+        numbers = self._items_of(numbers, kind)
         offsets = np.zeros(tokens.size + 1, np.int64)
         missing = len(numbers) - np.count_nonzero(numbers)
         kept = _count_once(Sets(numbers, tokens.offsets), self._tally, self._baskets, keep_empty, offsets)
@@ -70,7 +79,7 @@ class Vocabulary:
         """Write the edition out: its names in the order of their numbers, and their counts."""
         names = self._names.spans.slice(0, len(self._tally))
         offsets = np.append(names.starts, names.ends[-1:]).astype(np.int64)
-        for start, stop in ranges_within(offsets + 32 * np.arange(len(offsets)), 32 * _NAMES_AT_ONCE):
+        for start, stop in ranges_within(offsets + _BYTES_PER_NAME * np.arange(len(offsets)), _BYTES_AT_ONCE):
             text = names.data[offsets[start] : offsets[stop]]
             lengths, counts = np.diff(offsets[start : stop + 1]), self._tally[start:stop, 0].copy()
             self._editions.put((self.edition, start), counts, text, lengths)
@@ -83,18 +92,29 @@ class Vocabulary:
         self._hashes = self._hashes[:0]
         self._cleaned, self._baskets, self._has_aliases = 1, 1, False
 
-    def _clean_new_names(self, kind: pa.DataType) -> None:
-        stop = len(self._names)
+    def _items_of(self, numbers: U32, kind: pa.DataType) -> U32:
+        """Each name is cleaned when it is first read. One that only cleaning has made waits until then."""
         self._make_room()
-        for start in range(self._cleaned, stop, _NAMES_AT_ONCE):
-            fresh = self._names.spans.slice(start, min(stop, start + _NAMES_AT_ONCE))
-            check_lengths(fresh)
-            cleaned = self._cleaner.clean(fresh, kind)
-            self._has_aliases |= cleaned is not None
-            own = np.arange(start, start + fresh.size)
-            self._items[own] = own if cleaned is None else self._names.add(cleaned)
-        self._cleaned = stop
-        self._make_room()
+        self._clean(np.arange(self._cleaned, len(self._names), dtype=np.uint32), kind)
+        if self._has_aliases and (items := self._items.take(numbers)).max(initial=0) == NONE:
+            self._clean(np.unique(numbers[items == NONE]), kind)
+            items = self._items.take(numbers)
+        self._cleaned = len(self._names)
+        return items if self._has_aliases else numbers
+
+    def _clean(self, numbers: U32, kind: pa.DataType) -> None:
+        growth = _BYTES_PER_NAME + (self._item_map.longest if self._item_map else 0)
+        for start, stop in self._names.spans.take(numbers).ranges(_BYTES_AT_ONCE, growth):
+            own, known = numbers[start:stop], len(self._names)
+            names = self._names.spans.take(own)
+            check_lengths(names)
+            cleaned = self._cleaner.items(names, kind)
+            if self._item_map:
+                cleaned = self._item_map.apply(Spans.packed(*cleaned.gather()))
+            self._has_aliases |= cleaned is not names
+            items = own if cleaned is names else self._names.add(cleaned)
+            self._make_room()
+            self._items[own], self._items[known : len(self._names)] = items, NONE
 
     def _make_room(self) -> None:
         known, capacity = len(self._items), self._names.capacity

@@ -11,8 +11,10 @@ import numpy as np
 
 from streamfim.config.job import Job
 from streamfim.errors import InputError
-from streamfim.items.cleaning import Cleaner
+from streamfim.items import census
+from streamfim.items.cleaning import CLASS_MARK
 from streamfim.items.names import Names
+from streamfim.items.renaming import MapEffect, Usage
 from streamfim.items.sets import Sets
 from streamfim.items.vocabulary import Vocabulary
 from streamfim.jit.types import U8
@@ -26,6 +28,7 @@ from streamfim.scratch.partitions import Dealer, Partitions
 from streamfim.scratch.spool import Key, Spool
 from streamfim.sources import grouping, source
 from streamfim.sources.files import stamp
+from streamfim.sources.item_map import read_item_map
 from streamfim.sources.reading import BLANK_ROWS, BYTES_PER_CELL, INCOMPLETE_LINES, Baskets, Chunks, Facts, Reading
 from streamfim.sources.source import Source
 from streamfim.stores import Filter, store_named
@@ -72,7 +75,7 @@ def read_input(team: Team, job: Job, origin: Source, model: Facts | None = None)
         name = "The input" if len(stamps) != 1 or origin[0] == "-" else origin[0]
         skipped = ", ".join(f"{count:,} {what}" for what, count in found.facts.skipped.items())
         raise InputError(f"{name} has no baskets" + (f" (skipped: {skipped})." if skipped else ": it is empty."))
-    if job.item_map and not found.facts.renamed and job.command not in ("recommend", "predict"):
+    if found.facts.item_map and not found.facts.item_map.renamed and job.command not in ("recommend", "predict"):
         raise InputError(f"None of the items is in the first column of the item map {job.item_map}.")
     return found
 
@@ -88,7 +91,7 @@ def _read(team: Team, job: Job, origin: Source, model: Facts | None, split_files
             team.each(_group_lines, spooler, team.shuffle(team.each(_take_lines, spooler)))
             record.store = team.gather(_finish, spooler)[0]
     totals = team.gather(_totals, spooler)
-    return Input(
+    found = Input(
         team.each(_spooled, spooler),
         Facts.joined([site.facts for site in totals]),
         sum(site.baskets for site in totals),
@@ -97,6 +100,25 @@ def _read(team: Team, job: Job, origin: Source, model: Facts | None, split_files
         sum(site.edition_bytes for site in totals),
         totals[0].bitset,
     )
+    if usages := [site.map_usage for site in totals if site.map_usage]:
+        found.facts.item_map = MapEffect.of(usages, _distinct_items(team, found))
+    return found
+
+
+def _distinct_items(team: Team, read: Input) -> int:
+    """Before numbers are put in bins, and without the classes."""
+    with team.recording("count renamed items"):
+        parts = team.gather(census.partition_count, read.edition_bytes)[0]
+        return sum(team.gather(_count_names, team.shuffle(team.each(_scatter_names, read.spooled, parts))))
+
+
+def _scatter_names(site: Site, spooled: Spooled, parts: int) -> Partitions:
+    return census.scatter_counts(site, spooled.editions, parts)
+
+
+def _count_names(site: Site, partitions: Partitions) -> int:
+    totals = map(census.counted_names, census.add_up(site, partitions))
+    return sum(int(np.count_nonzero(names.data[names.starts] != ord(CLASS_MARK))) for names, _ in totals)
 
 
 @dataclass
@@ -107,6 +129,7 @@ class _Totals:
     longest: int = 0
     edition_bytes: int = 0
     bitset: U8 | None = None
+    map_usage: Usage | None = None
 
 
 class _Spooler:
@@ -117,12 +140,13 @@ class _Spooler:
         self.totals = _Totals(self.reading.facts)
         self.size = source.total_bytes(origin)
         self.lines: Partitions = grouping.new_line_partitions(site, self.size) if job.is_long else []
-        self.item_map = source.read_item_map(self.reading, job.item_map) if job.item_map else None
-        cleaner, editions = Cleaner(job.missing, job.fold_case, self.item_map), itertools.count()
+        self.item_map = read_item_map(self.reading, job.item_map) if job.item_map else None
+        cleaner, editions = self.reading.cleaner, itertools.count()
         has_room = job.store == "auto" and not job.is_long and site.share(1) >= 128 * MIB
-        most_bytes = site.share(0.35 if has_room else 0.2)
+        self._vocabulary_bytes = site.share(0.35 if has_room else 0.2)
         self.vocabularies = [
-            Vocabulary(site, cleaner, self.spooled.editions, editions, most_bytes) for _ in range(site.threads)
+            Vocabulary(site, cleaner, self.item_map, self.spooled.editions, editions, self._vocabulary_bytes)
+            for _ in range(site.threads)
         ]
         self._lock = threading.Lock()
         self._next_estimate = 64 * MIB
@@ -134,7 +158,9 @@ class _Spooler:
         is_settled = job.top is None and not job.class_column and not job.bins
         if job.store == "auto" or site.sites > 1 or not is_settled:
             return None
-        memory = min(int(_EARLY_FILTER_SHARE * site.working), 4 * (self.size or 1 << 40) + 4096)
+        # The buffers are granted by now. The vocabularies, the tables of keys and the pages to come still grow.
+        spare = max(0, site.ledger.ungranted - site.threads * self._vocabulary_bytes) // 2
+        memory = min(int(_EARLY_FILTER_SHARE * site.working), spare + 4096, 4 * (self.size or 1 << 40) + 4096)
         return store_named(job.store).early_filter(site, memory, job.min_count)
 
     def take(self, tasks: Iterable[Chunks]) -> None:
@@ -213,7 +239,7 @@ def _finish(site: Site, spooler: _Spooler) -> str | None:
     job, totals = spooler.reading.job, spooler.totals
     while spooler.vocabularies:
         spooler.vocabularies.pop().close()
-    totals.facts.renamed = bool(spooler.item_map and spooler.item_map.is_used)
+    totals.map_usage = spooler.item_map.usage if spooler.item_map else None
     totals.edition_bytes = spooler.spooled.editions.tape.size
     # A very long basket has too many pairs until its rare items are dropped, so it needs a later sweep.
     if spooler.early_filter and totals.longest <= _LONGEST_TO_HASH_EARLY:

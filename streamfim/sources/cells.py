@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from streamfim.errors import InputError
 from streamfim.items.cleaning import CLASS_MARK
-from streamfim.items.spans import Spans, Tokens, bounds, copy_name, same_bytes, word_at
+from streamfim.items.spans import Spans, Tokens, bounds, copy_name, word_at
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, Bools, signed
 from streamfim.sources.layout import Layout
@@ -32,7 +33,6 @@ class _Columns(NamedTuple):
     """The last one also serves for every column after it."""
     tags: Spans
     """What goes before a value; or for a flag, the item's name."""
-    missing: Spans
 
 
 class CellReader:
@@ -49,20 +49,19 @@ class CellReader:
         self._columns = _Columns(
             np.array([*(role * (1 + flag) for role, flag in zip(roles, is_flag, strict=True)), _VALUE], np.uint8),
             Spans.of_texts([*tags, ""]),
-            Spans.of_texts([token.strip() for token in reading.job.missing]),
         )
 
     def baskets(self, rows: Tokens, place: Callable[[int], str], keep_empty: bool = False) -> Iterator[Baskets]:
         """`place` turns a position in the cells' data into words for a message."""
         longest_tag = int(self._columns.tags.lengths.max())
-        room = 8 * self._reading.cells_per_chunk
+        room, values = self._reading.bytes_per_chunk, self._reading.cleaner.values(rows.names, pa.string())
         done = 0
         while done < rows.size:
             cells = rows.offsets[-1] - rows.offsets[done]
             names = Spans(np.empty(room, np.uint8), np.empty(cells, np.uint32), np.empty(cells, np.uint32))
             items = Tokens(names, np.zeros(rows.size - done + 1, np.int64))
             stop, count, bad_cell = _read_cells(
-                rows, done, self._columns, longest_tag, 0 if keep_empty else self._blank_from, items
+                rows, values, done, self._columns, longest_tag, 0 if keep_empty else self._blank_from, items
             )
             if bad_cell >= 0:
                 column = self._names[bad_cell - rows.offsets[stop]]
@@ -89,8 +88,17 @@ def composite(parts: Sequence[Spans]) -> Spans:
     return functools.reduce(lambda left, right: _joined(left, right, KEY_GLUE.encode()), parts)
 
 
-def as_classes(values: Spans) -> Spans:
+def as_classes(reading: Reading, values: Spans) -> Spans:
+    values = reading.cleaner.values(values, pa.string())
     return _joined(Spans.of_texts([CLASS_MARK]).take(np.zeros(values.size, np.int64)), values)
+
+
+def with_classes(reading: Reading, rows: Tokens, labels: Spans) -> Tokens:
+    """Each row gains its class, which is empty where it is missing."""
+    firsts = rows.offsets[:-1]
+    names = Spans(rows.names.data, np.insert(rows.names.starts, firsts, 0), np.insert(rows.names.ends, firsts, 0))
+    offsets = rows.offsets + np.arange(len(rows.offsets))
+    return Tokens(names.replaced(offsets[:-1], as_classes(reading, labels)), offsets)
 
 
 def _joined(left: Spans, right: Spans, glue: bytes = b"") -> Spans:
@@ -134,15 +142,6 @@ def _join(left: Spans, right: Spans, glue: int, data: U8, offsets: I64) -> None:
 
 
 @helper
-def _is_missing(data: U8, start: int, end: int, missing: Spans) -> bool:
-    for token in range(len(missing.starts)):
-        first, last = bounds(missing, token)
-        if last - first == end - start and same_bytes(data, start, end, missing.data, first):
-            return True
-    return start == end
-
-
-@helper
 def _flag(data: U8, start: int, end: int) -> int:
     """1 for true or a number above zero, 0 for false or zero, -1 for anything else."""
     position = points = 0
@@ -163,19 +162,22 @@ def _flag(data: U8, start: int, end: int) -> int:
 
 @kernel
 def _read_cells(
-    rows: Tokens, first_row: int, columns: _Columns, longest_tag: int, blank_from: int, items: Tokens
+    rows: Tokens, cells: Spans, first_row: int, columns: _Columns, longest_tag: int, blank_from: int, items: Tokens
 ) -> tuple[int, int, int]:
-    """Returns the row at which it stopped, the rows written, and the cell that is no flag (or -1)."""
-    cells, names = rows.names, items.names
+    """`cells` are those of `rows`, cleaned.
+
+    Returns the row at which it stopped, the rows written, and the cell that is no flag (or -1).
+    """
+    names = items.names
     size = position = count = 0
     for row in range(first_row, len(rows.offsets) - 1):
         is_blank = True
         for cell in range(rows.offsets[row], rows.offsets[row + 1]):
             column = min(cell - rows.offsets[row], len(columns.roles) - 1)
             start, end = bounds(cells, cell)
-            is_blank &= start == end
+            is_blank &= rows.names.starts[cell] == rows.names.ends[cell]
             role = columns.roles[column]
-            if role == _IGNORED or _is_missing(cells.data, start, end, columns.missing):
+            if role == _IGNORED or start == end:
                 continue
             present = _flag(cells.data, start, end) if role == _FLAG else 1
             if present < 0:

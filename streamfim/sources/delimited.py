@@ -91,6 +91,7 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         if kind == "onehot":
             guard.check_onehot(text.name, layout, body)
     reading.set_item_type(text.name, pa.string())
+    reading.set_key_types(text.name, [pa.string()] * len(layout.keys))
     reading.describe(f"text with {dialect.NAMES.get(text.separator, repr(text.separator))}, {layout.describe()}")
     return _Rows(reading, layout, has_header).read
 
@@ -163,7 +164,7 @@ class _Rows:
     def _lines(self, rows: Tokens) -> Iterator[Lines]:
         layout = self._layout
         assert layout.item is not None
-        parts = [self._reading.known_keys(cells.column_of(rows, key)) for key in layout.keys]
+        parts = [self._reading.cleaner.values(cells.column_of(rows, key), pa.string()) for key in layout.keys]
         items = cells.column_of(rows, layout.item)
         is_other = cells.is_any_of(parts[0], _TOTALS)
         if layout.item and layout.keys[0]:
@@ -181,6 +182,6 @@ class _Rows:
         kept = np.flatnonzero(~(is_other | is_blank)) if (is_other | is_blank).any() else None
         for names in [
             items,
-            *([] if layout.label is None else [cells.as_classes(cells.column_of(rows, layout.label))]),
+            *([] if layout.label is None else [cells.as_classes(self._reading, cells.column_of(rows, layout.label))]),
         ]:
             yield Lines(keys, names) if kept is None else Lines(keys.take(kept), names.take(kept))

@@ -5,17 +5,20 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from streamfim.errors import InputError
-from streamfim.items.arrow import is_list
-from streamfim.sources.batches import BatchReader
+from streamfim.items.arrow import is_list, view
+from streamfim.items.spelling import element_type
+from streamfim.sources.batches import BatchReader, sample_rows
 from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.reading import BLANK_ROWS, Chunks, Reading
 from streamfim.sources.text import Chunk, TextFile
 
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_EXACT = pa.decimal128(38, 18)
 
 
 def is_json(text: TextFile) -> bool:
@@ -34,11 +37,14 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         return None
     is_bare = not any(isinstance(value, dict) for value in values)
     records = [{"items": value} if is_bare else value for value in values if isinstance(value, dict) or is_bare]
-    names = dict.fromkeys(name for record in records for name in record)
-    types = {name: _type_of([record.get(name) for record in records]) for name in names}
+    fields: dict[str, list[Any]] = {}
+    for record in records:
+        for name, value in record.items():
+            fields.setdefault(name, []).append(value)
+    types = {name: _type_of(found) for name, found in fields.items()}
     schema = pa.schema({name: kind for name, kind in types.items() if kind is not None})
     unusable = [
-        name for name, kind in types.items() if kind is None and any(isinstance(one.get(name), list) for one in records)
+        name for name, kind in types.items() if kind is None and any(isinstance(one, list) for one in fields[name])
     ]
     if (
         not len(schema)
@@ -52,40 +58,64 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     # Where every field is an item, one that first turns up late must not be lost.
     on_new_field = "error" if reading.job.layout in ("onehot", "table") else "ignore"
 
-    def parse(chunk: Chunk, wanted: pa.Schema) -> pa.RecordBatch | None:
-        lines = chunk.checked_text().tobytes().splitlines()
-        filled = list(filter(bytes.strip, lines))
-        if wanted is not schema:
-            reading.skip(BLANK_ROWS, len(lines) - len(filled))
-        if not filled:
-            return None
-        document = b'{"items":%b}' % b'}\n{"items":'.join(filled) if is_bare else b"\n".join(filled)
+    def parse(chunk: Chunk, lines: list[bytes], wanted: pa.Schema) -> pa.Table:
+        document = b'{"items":%b}' % b'}\n{"items":'.join(lines) if is_bare else b"\n".join(lines)
         try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(document),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(document) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=wanted, unexpected_field_behavior=on_new_field),
-            )
+            return _parse_exactly(document, wanted, on_new_field)
         except pa.ArrowInvalid as error:
             _parse_slowly(chunk)
             raise InputError(
                 f"{chunk.place(0)} or soon after: the fields differ from those of the first lines ({error})."
             ) from None
-        return table.combine_chunks().to_batches()[0]
 
-    reader = BatchReader(reading, text.name, "JSON Lines", schema, lambda: parse(found[0], schema))
-    used = pa.schema(map(schema.field, reader.columns if on_new_field == "ignore" else schema.names))
+    def first() -> list[pa.Array]:
+        lines = list(filter(bytes.strip, _lines(found[0])))[: sample_rows(len(schema))]
+        return [column.combine_chunks() for column in parse(found[0], lines, schema).columns]
+
+    reader = BatchReader(reading, text.name, "JSON Lines", schema, first)
+    used = schema if on_new_field == "error" else pa.schema(map(schema.field, dict.fromkeys(reader.names)))
+    # A field takes room in every row, whether or not the line has it.
+    rows = max(1, reader.cells_per_batch // len(used))
 
     def read(chunk: Chunk) -> Chunks:
-        if (batch := parse(chunk, used)) is not None:
-            yield from reader.read(batch)
+        filled = list(filter(bytes.strip, lines := _lines(chunk)))
+        reading.skip(BLANK_ROWS, len(lines) - len(filled))
+        for start in range(0, len(filled), rows):
+            table = parse(chunk, filled[start : start + rows], used)
+            yield from reader.read([table.column(name).combine_chunks() for name in reader.names])
 
     return read
 
 
+def _lines(chunk: Chunk) -> list[bytes]:
+    return chunk.checked_text().tobytes().splitlines()
+
+
+def _parse_exactly(document: bytes, schema: pa.Schema, on_new_field: str) -> pa.Table:
+    """A field with both floats and integers is read again, as decimals, if an integer may have been rounded."""
+
+    def parse(fields: pa.Schema) -> pa.Table:
+        return pyarrow.json.read_json(
+            pa.BufferReader(document),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(document) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=fields, unexpected_field_behavior=on_new_field),
+        )
+
+    table, exact = parse(schema), schema
+    for position, kind in enumerate(schema.types):
+        if element_type(kind) == pa.float64():
+            values = table.column(position).combine_chunks()
+            sizes = np.abs(view((values.flatten() if is_list(kind) else values).drop_null()))
+            if ((sizes >= 2.0**53) & (sizes <= 2.0**64)).any():
+                exact = exact.set(
+                    position, schema.field(position).with_type(pa.list_(_EXACT) if is_list(kind) else _EXACT)
+                )
+    return table if exact is schema else parse(exact)
+
+
 def _parse_slowly(chunk: Chunk) -> list[Any]:
     values = []
-    for number, line in enumerate(chunk.checked_text().tobytes().splitlines(), chunk.first_line):
+    for number, line in enumerate(_lines(chunk), chunk.first_line):
         try:
             values += [json.loads(line)] if line.strip() else []
         except (ValueError, RecursionError):
@@ -103,4 +133,6 @@ def _type_of(values: list[Any]) -> pa.DataType | None:
         return None if element is None or is_list(element) else pa.list_(element)
     if any(isinstance(value, float) for value in present):
         return pa.float64()
+    if any(type(value) is int and value >= 1 << 63 for value in present):
+        return pa.uint64()
     return _SCALARS.get(type(present[0])) if present else pa.string()

@@ -3,10 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from streamfim.config.job import Job
 from streamfim.errors import InputError, did_you_mean
-from streamfim.items.cleaning import CLASS_MARK
+from streamfim.items.cleaning import CLASS_MARK, normalised_texts
 from streamfim.sources.reading import Reading
 
 
@@ -19,13 +20,13 @@ class Layout:
     label: int | None
     ignored: frozenset[int]
 
-    @property
+    @cached_property
     def values(self) -> list[int]:
         """The columns that hold items."""
-        others = [column for column in range(len(self.names)) if column not in self.ignored | {self.label}]
+        others = [column for column in range(len(self.names)) if column not in self.ignored and column != self.label]
         return others if self.item is None else [self.item]
 
-    @property
+    @cached_property
     def used(self) -> list[int]:
         return sorted({*self.keys, *self.values, *([] if self.label is None else [self.label])})
 
@@ -79,7 +80,7 @@ def find_column(origin: str, names: Sequence[str], wanted: str) -> int:
 
 def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: Sequence[int] = ()) -> Layout:
     """Find the user's columns among `names`, of which `lists` hold lists."""
-    job, names = reading.job, [name.strip() for name in names]
+    job, names = reading.job, normalised_texts(names, fold_case=False)
     if reading.model and kind in ("table", "onehot"):
         names = _as_in_training(reading, origin, names)
 
@@ -89,7 +90,7 @@ def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: S
     keys = [find_column(origin, names, key) for key in job.basket_column]
     ignored = {find_column(origin, names, name) for name in job.ignore_column}
     item, label = find(job.item_column), find(job.class_column)
-    free = [column for column in range(len(names)) if column not in {*keys, *ignored, item, label}]
+    free = sorted(set(range(len(names))) - {*keys, *ignored, item, label})
     if kind == "long":
         if len(free) == (not keys) + (item is None):
             keys, item = keys or free[:1], free[-1] if item is None else item
@@ -99,9 +100,10 @@ def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: S
         if item in keys:
             raise InputError(f"The column {names[item]!r} cannot be both the basket and the item.")
     elif kind == "baskets":
-        item = _list_column(origin, names, item, [column for column in lists if column in (item, *free)])
+        item = _list_column(origin, names, item, sorted(set(lists).intersection([item, *free])))
     elif reading.model:
-        ignored |= {column for column in free if names[column] not in reading.model.columns}
+        trained = set(reading.model.columns)
+        ignored |= {column for column in free if names[column] not in trained}
     layout = Layout(kind, names, keys, item, label, frozenset(ignored))
     if kind in ("onehot", "table"):
         _check_names(origin, layout)
@@ -142,8 +144,9 @@ def _as_in_training(reading: Reading, origin: str, names: list[str]) -> list[str
     features = [name for name in known if name != label]
     if reading.job.no_header and len(names) == len(features):
         return features
-    spelling = {folded(name): name for name in known}
-    names = [name if name in known else spelling.get(folded(name), name) for name in names]
-    if absent := [name for name in features if name not in names]:
+    exact, spelling = set(known), {folded(name): name for name in known}
+    names = [name if name in exact else spelling.get(folded(name), name) for name in names]
+    present = set(names)
+    if absent := [name for name in features if name not in present]:
         raise InputError(f"{origin} lacks columns that the model was trained on: {listed(absent)}.")
     return names

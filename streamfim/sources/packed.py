@@ -21,17 +21,16 @@ def open_rows(reading: Reading, origin: str, names: list[str], sample: shape.Row
     if not (separator := shape.packing_of([row[item] for row in sample if len(row) > item])):
         return None
     schema = pa.schema((name, pa.list_(pa.string()) if at == item else pa.string()) for at, name in enumerate(names))
-    reader = BatchReader(reading, origin, f"text with lists parted by {separator!r}", schema, lambda: None)
+    reader = BatchReader(reading, origin, f"text with lists parted by {separator!r}", schema, list)
 
     def read(chunk: Chunk) -> Chunks:
         with chunk.rows() as rows:
             chunk.check_widths(rows, len(names), may_stop_short=True)
-            spans = {name: cells.column_of(rows, names.index(name)) for name in reader.columns}
-            columns = {name: column.to_arrow(pa.string()) for name, column in spans.items()}
-        parts = pc.split_pattern(pc.utf8_trim(columns[names[item]], "[]{}"), separator)
+            spans = [cells.column_of(rows, column) for column in reader.used]
+            *others, packed = (column.to_arrow(pa.string()) for column in spans)
+        parts = pc.split_pattern(pc.utf8_trim(packed, "[]{}"), separator)
         lists = lists_of(view(parts.offsets), pc.replace_substring_regex(parts.values, _QUOTED, r"\1\2"))
-        is_blank = arrow_of(spans[names[item]].lengths == 0)
-        columns[names[item]] = pc.if_else(is_blank, pa.nulls(len(lists), lists.type), lists)
-        yield from reader.read(pa.RecordBatch.from_pydict(columns))
+        is_blank = arrow_of(spans[-1].lengths == 0)
+        yield from reader.read([*others, pc.if_else(is_blank, pa.nulls(len(lists), lists.type), lists)])
 
     return read

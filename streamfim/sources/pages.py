@@ -1,126 +1,143 @@
-"""The sizes of a Parquet column's pages. A page is decoded whole, and only its own header tells its size."""
+"""What only a Parquet page's content tells: where its rows start, and how long its values are once expanded.
 
-import operator
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+The kernels stay within their input whatever it holds. Reporting damage is left to Arrow, which decodes next.
+"""
+
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamfim.jit.intrinsics import popcount
-from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, U8, signed
+from streamfim.items.spans import word_at
+from streamfim.jit.intrinsics import popcount, shift_right
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import U8, signed
+from streamfim.sources.page_headers import Page
 
-_KIND, _DECODED, _STORED, _OLD_DATA, _NEW_DATA = 1, 2, 3, 5, 8
-"""The fields of a page's header."""
-_DICTIONARY_PAGE = 2
-_DICTIONARY_ENCODINGS = (2, 8)
-_HEADER_BYTES = 16 << 10
-_BYTES_PER_CELL = 12
-_CODECS = {"UNCOMPRESSED": None, "LZ4": "lz4_raw", **{name: name for name in ("SNAPPY", "GZIP", "ZSTD", "BROTLI")}}
+_CODECS = ("SNAPPY", "GZIP", "ZSTD", "BROTLI")
+_WIDEST_DELTA = 56
+"""The bits that one load gives at any position. Lengths take 32 at most."""
 
 
-class Pages(NamedTuple):
-    largest: int
-    """A page's bytes as stored plus as decoded."""
-    dictionary: int
-    all_coded: bool
+class Content(NamedTuple):
+    """The parts of a page, decompressed."""
+
+    repetitions: U8
+    values: U8
 
 
-class Load(NamedTuple):
-    """How many cells' worth of memory the rows up to each of `rows` take."""
-
-    rows: I64
-    cells: I64
-
-
-def measure(file: IO[bytes], column: pq.ColumnChunkMetaData) -> Pages:
-    largest, dictionary, all_coded = 0, 0, True
-    for header in _headers(file, column):
-        largest = max(largest, header[_DECODED] + header[_STORED])
-        if header[_KIND] == _DICTIONARY_PAGE:
-            dictionary = header[_DECODED]
-        else:
-            encoding = header[_OLD_DATA][2] if _OLD_DATA in header else header.get(_NEW_DATA, {}).get(4)
-            all_coded &= encoding in _DICTIONARY_ENCODINGS
-    return Pages(largest, dictionary, all_coded)
-
-
-def load_by_row(file: IO[bytes], column: pq.ColumnChunkMetaData, rows: int, few_cells: int) -> Load:
-    """Page by page, unless the column is too small or too even to matter."""
-    is_list, cells = column.num_values > rows, _cells(column.num_values, column.total_uncompressed_size)
-    is_even = not is_list and column.physical_type != "BYTE_ARRAY"
-    if is_even or cells <= few_cells or column.compression not in _CODECS:
-        return Load(np.array([0, rows]), np.array([0, cells]))
-    found = []
-    for header in _headers(file, column):
-        if facts := header.get(_OLD_DATA) or header.get(_NEW_DATA):
-            page_rows = facts[3 if _NEW_DATA in header else 1]
-            if is_list and _OLD_DATA in header:
-                page, codec = file.read(header[_STORED]), _CODECS[column.compression]
-                data = np.frombuffer(pa.decompress(page, header[_DECODED], codec) if codec else page, np.uint8)
-                page_rows = _count_rows(data[4:][: int.from_bytes(data[:4], "little")].copy(), facts[1])
-            found.append((page_rows, _cells(facts[1], header[_DECODED])))
-    return Load(*np.cumsum([(0, 0), *found], axis=0).T)
+def read(file: IO[bytes], page: Page, codec: str, schema: pq.ColumnSchema, with_values: bool) -> Content:
+    file.seek(page.start)
+    if page.level_bytes:
+        levels = sum(page.level_bytes)
+        repetitions = _writable(file.read(min(levels, page.stored)))[: page.level_bytes[0]]
+        if not with_values:
+            return Content(repetitions, repetitions[:0])
+        stored = file.read(max(0, page.stored - levels))
+        codec = codec if page.is_compressed else "UNCOMPRESSED"
+        return Content(repetitions, decompressed(stored, max(0, page.decoded - levels), codec))
+    data = decompressed(file.read(page.stored), page.decoded, codec)
+    parts = []
+    for highest in (schema.max_repetition_level, schema.max_definition_level):
+        end = 4 + int.from_bytes(data[:4].data, "little") if highest and not page.is_dictionary else 0
+        parts.append(data[4:end])
+        data = data[end:]
+    return Content(parts[0], data)
 
 
-def _cells(values: int, size: int) -> int:
-    return max(values, size // _BYTES_PER_CELL)
+def decompressed(stored: bytes, size: int, codec: str) -> U8:
+    if codec == "UNCOMPRESSED" or not size:
+        return _writable(stored)
+    if codec in _CODECS:
+        return np.frombuffer(pa.decompress(stored, size, codec), np.uint8)
+    # Arrow has no name for Hadoop's LZ4, and old writers put bare blocks under its number too.
+    blocks = _hadoop_blocks(memoryview(stored), size) or [(memoryview(stored), size)]
+    parts = [np.frombuffer(pa.decompress(block, length, "lz4_raw"), np.uint8) for block, length in blocks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _headers(file: IO[bytes], column: pq.ColumnChunkMetaData) -> Iterator[dict[int, Any]]:
-    """The file stands at the start of each page's content."""
-    position = min(column.data_page_offset, column.dictionary_page_offset or column.data_page_offset)
-    end = position + column.total_compressed_size
-    while position < end:
-        file.seek(position)
-        block = file.read(_HEADER_BYTES)
-        data = iter(block)
-        header = _struct(data)
-        position = file.seek(position + len(block) - operator.length_hint(data)) + max(header[_STORED], 0)
-        yield header
+def _hadoop_blocks(stored: memoryview, size: int) -> list[tuple[memoryview, int]]:
+    """Each follows its sizes, decoded and stored. There are none if those do not add up."""
+    blocks, position = [], 0
+    while position + 8 < len(stored) and size > 0:
+        decoded, length = (int.from_bytes(stored[at : at + 4], "big") for at in (position, position + 4))
+        blocks.append((stored[position + 8 : position + 8 + length], decoded))
+        position, size = position + 8 + length, size - decoded
+    return blocks if position == len(stored) and size == 0 else []
+
+
+def _writable(data: bytes) -> U8:
+    return np.frombuffer(bytearray(data), np.uint8)
+
+
+@helper
+def _varint(data: U8, position: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
+    value = shift = 0
+    while position < len(data) and shift < 63:
+        byte = signed(data[position])
+        value |= (byte & 127) << shift
+        position, shift = position + 1, shift + 7
+        if byte < 128:
+            break
+    return value, position
+
+
+@helper
+def _zigzag(data: U8, position: int) -> tuple[int, int]:
+    value, position = _varint(data, position)
+    return value >> 1 ^ -(value & 1), position
 
 
 @kernel
-def _count_rows(levels: U8, values: int) -> int:
+def count_rows(levels: U8, values: int) -> int:
     """A row starts at each repetition level of 0. They come in runs, either repeated or packed in bits."""
     position = rows = 0
     while position < len(levels) and values > 0:
-        header = shift = 0
-        while position < len(levels) and (shift == 0 or levels[position - 1] & 128):
-            header |= signed(levels[position] & 127) << shift
-            position, shift = position + 1, shift + 7
-        for byte in levels[position : position + (header >> 1 if header & 1 else 1)]:
+        header, position = _varint(levels, position)
+        for byte in levels[position : position + (min(header >> 1, len(levels)) if header & 1 else 1)]:
             count = max(0, min(values, 8 if header & 1 else header >> 1))
             rows += popcount(~signed(byte) & ~(-1 << count)) if header & 1 else count * (byte == 0)
             position, values = position + 1, values - count
     return rows
 
 
-def _struct(data: Iterator[int]) -> dict[int, Any]:
-    """Thrift's compact protocol, as far as page headers use it: flags, integers, bytes and structs."""
-    fields: dict[int, Any] = {}
-    number = 0
-    while byte := next(data):
-        number = number + (byte >> 4) if byte >> 4 else _varint(data) >> 1
-        kind = byte & 15
-        if kind in (4, 5, 6):
-            zigzag = _varint(data)
-            fields[number] = zigzag >> 1 ^ -(zigzag & 1)
-        elif kind == 8:
-            for _ in range(_varint(data)):
-                next(data)
-        elif kind == 12:
-            fields[number] = _struct(data)
-        elif kind not in (1, 2):
-            raise ValueError(f"a page header has a field of type {kind}")
-    return fields
+@kernel
+def longest_plain(data: U8) -> int:
+    """Each value follows its length."""
+    position = longest = 0
+    while position + 4 <= len(data):
+        length = min(word_at(data, position, position + 4), len(data) - position - 4)
+        position, longest = position + 4 + length, max(longest, length)
+    return longest
 
 
-def _varint(data: Iterator[int]) -> int:
-    value = shift = 0
-    while (byte := next(data)) & 128:
-        value |= (byte & 127) << shift
-        shift += 7
-    return value | byte << shift
+@helper
+def _largest_delta_coded(data: U8, position: int, most_values: int) -> tuple[int, int]:
+    """The largest number of a DELTA_BINARY_PACKED sequence, and where the sequence ends."""
+    block, position = _varint(data, position)
+    miniblocks, position = _varint(data, position)
+    count, position = _varint(data, position)
+    value, position = _zigzag(data, position)
+    largest, count = value, min(count, most_values) - 1
+    while count > 0 and 0 < miniblocks <= block < 1 << 31 and position < len(data):
+        least, widths = _zigzag(data, position)
+        position, size = widths + miniblocks, block // miniblocks
+        for miniblock in range(widths, min(widths + miniblocks, len(data))):
+            width = min(signed(data[miniblock]), _WIDEST_DELTA)
+            for index in range(min(count, size)):
+                byte = min(position + (index * width >> 3), len(data))
+                value += least + (shift_right(word_at(data, byte, len(data)), index * width & 7) & ~(-1 << width))
+                largest = max(largest, value)
+            position += size * width // 8 if count > 0 else 0
+            count -= size
+    return largest, position
+
+
+@kernel
+def longest_prefixed(data: U8, most_values: int) -> int:
+    """At most this long: the lengths of the shared prefixes come first, and then those of the suffixes."""
+    prefix, position = _largest_delta_coded(data, 0, most_values)
+    suffix, position = _largest_delta_coded(data, position, most_values)
+    return max(0, min(prefix + suffix, len(data)))

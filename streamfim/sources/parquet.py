@@ -1,44 +1,55 @@
 """Parquet files, a few pages at a time, whatever the size of their row groups."""
 
-import bisect
 import contextlib
 import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamfim.errors import InputError
-from streamfim.items.arrow import text_scalar
+from streamfim.items.arrow import is_list
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
-from streamfim.sources import pages
-from streamfim.sources.batches import BatchReader
-from streamfim.sources.layout import columns_given, folded
-from streamfim.sources.reading import Chunks, Reading, Tasks
+from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk, Load
+from streamfim.sources.stream import Stream
 
 MAGIC = b"PAR1"
 METADATA_KEY = "streamfim"
 """In the schema of saved results."""
 _FOOTER_GROWTH = 8
 _PAGE_SHARE = 0.5
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_parquet(stream: Stream, file: str) -> bool:
+    """An item's name may start with PAR1 too, but not with a page header after it."""
+    return stream.magic.startswith(MAGIC + b"\x15") or (
+        bool(stream.magic) and file.lower().endswith((".parquet", ".pq"))
+    )
 
 
 class ParquetFile:
+    """A file's footer, and its rows in batches. Arrow is given open files, since it tries a name as a URI."""
+
     def __init__(self, site: Site, path: str) -> None:
         self.path = path
         self._site = site
-        with self.translating_errors(), Path(path).open("rb") as file:
-            file.seek(-8, 2)
-            tail = file.read()
+        with self.translating_errors(), pa.OSFile(path) as file:
+            tail = file.read_at(8, max(0, file.size() - 8))
             footer_bytes = int.from_bytes(tail[:4], "little") if tail.endswith(MAGIC) else 0
-            site.ledger.charge(BUFFERS, _FOOTER_GROWTH * footer_bytes, self)
-            with pq.ParquetFile(path) as opened:
+            site.ledger.charge(BUFFERS, _FOOTER_GROWTH * footer_bytes * (footer_bytes < file.size()), self)
+            with pq.ParquetFile(file) as opened:
                 self.metadata, self.schema = opened.metadata, opened.schema_arrow
+                self.leaves: dict[str, list[int]] = defaultdict(list)
+                """The positions of the stored columns that make up each field."""
+                for position, parts in enumerate(opened.reader.column_paths):
+                    self.leaves[parts[0]].append(position)
 
     @contextlib.contextmanager
     def translating_errors(self, place: str = "") -> Iterator[None]:
@@ -46,122 +57,96 @@ class ParquetFile:
             yield
         except InputError:
             raise
-        except (pa.ArrowException, OSError, ValueError, LookupError, StopIteration) as error:
-            cause = " ".join(str(error).split())
+        except (pa.ArrowException, OSError, ValueError, LookupError) as error:
+            cause = "".join(filter(str.isprintable, " ".join(str(error).split())))
             raise InputError(f"{self.path} is a truncated or damaged Parquet file{place}: {cause}") from None
 
     def batches(self, columns: Sequence[str], cells: int) -> Iterator[pa.RecordBatch]:
         for index in range(self.metadata.num_row_groups):
-            yield from RowGroup(self._site, self, index, columns).batches(cells)
+            with contextlib.closing(RowGroup(self._site, self, index, [columns])) as group:
+                yield from group.batches(columns, cells)
 
 
 class RowGroup:
-    def __init__(self, site: Site, file: ParquetFile, index: int, columns: Sequence[str]) -> None:
-        self._site, self._file, self._index, self._columns = site, file, index, list(columns)
-        group, wanted = file.metadata.row_group(index), set(columns)
-        self._rows = group.num_rows
-        self._chunks = [
-            chunk
-            for chunk in map(group.column, range(group.num_columns))
-            if chunk.path_in_schema in wanted or chunk.path_in_schema.rsplit(".", 2)[0] in wanted
-        ]
-        self._buffer_bytes = max(8 * KIB, MIB // max(1, len(self._chunks)))
+    """Reads one group of its columns at a time, through one reader, which is slow to open on a wide file."""
+
+    def __init__(self, site: Site, file: ParquetFile, index: int, column_groups: Sequence[Sequence[str]]) -> None:
+        self._site, self._file, self._index = site, file, index
         self._place = f" in row group {index + 1}"
-        self._coded: list[str] = []
-        self.needs = 0
+        self._open_files = contextlib.ExitStack()
+        groups = list(map(self._leaves, column_groups))
+        width = max(1, *map(len, groups))
+        self._buffer_bytes = max(8 * KIB, MIB // width)
+        small = site.budget.capacity // site.threads // 8 // width
         with file.translating_errors(self._place), Path(file.path).open("rb") as raw:
-            for chunk in self._chunks:
-                size = chunk.total_uncompressed_size
-                is_small = size * len(self._chunks) <= site.budget.capacity // site.threads // 8
-                found = pages.Pages(2 * size, 0, True) if is_small else pages.measure(raw, chunk)
-                self.needs += found.largest + 4 * found.dictionary + min(size, self._buffer_bytes)
-                if found.all_coded and chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
-                    self._coded.append(chunk.path_in_schema)
+            metadata, schema = file.metadata.row_group(index), file.metadata.schema
+            self.rows: int = metadata.num_rows
+            leaves = itertools.chain(*groups)
+            self._chunks = {at: ColumnChunk(raw, metadata.column(at), schema.column(at), small) for at in leaves}
+        self.needs = max(map(self._needs, groups))
         if self.needs > _PAGE_SHARE * site.budget.capacity:
             what = f"the pages of {file.path}{self._place}, which take {format_bytes(self.needs)}"
             raise site.budget.shortage(what, self.needs, _PAGE_SHARE, "write the file with smaller pages")
 
-    def batches(self, cells: int) -> Iterator[pa.RecordBatch]:
-        file = self._file
+    def close(self) -> None:
+        self._open_files.close()
+
+    def batches(self, columns: Sequence[str], cells: int) -> Iterator[pa.RecordBatch]:
+        """Of about `cells` each, however unevenly the rows are filled."""
+        leaves, ledger, done = self._leaves(columns), self._site.ledger, 0
+        with ledger.reserve(BUFFERS, self._needs(leaves)), self._file.translating_errors(self._place):
+            with Path(self._file.path).open("rb") as raw:
+                load = Load.total([self._chunks[at].load(raw, self.rows, cells // len(leaves)) for at in leaves])
+            # A row is decoded whole, however long it is.
+            with ledger.reserve(BUFFERS, 2 * BYTES_PER_CELL * int(max(0, load.heaviest_row - cells))):
+                for batch in self._reader.iter_batches(load.rows_within(0, cells), [self._index], leaves, False):
+                    done += batch.num_rows
+                    self._reader.set_batch_size(load.rows_within(done, cells))
+                    self._check_text(batch)
+                    yield batch
+            if leaves and done != self.rows:
+                raise ValueError(f"its pages hold {done:,} of its {self.rows:,} rows")
+        self._site.profile.advance(sum(self._chunks[at].metadata.total_compressed_size for at in leaves))
+
+    @functools.cached_property
+    def _reader(self) -> pq.ParquetReader:
+        reader = pq.ParquetReader()
         # Of Arrow's ways to read, only this one holds less than the whole row group.
-        options = {"pre_buffer": False, "buffer_size": self._buffer_bytes, "read_dictionary": self._coded}
-        with (
-            self._site.ledger.reserve(BUFFERS, self.needs),
-            file.translating_errors(self._place),
-            pq.ParquetFile(file.path, metadata=file.metadata, **options) as opened,
-        ):
-            ends, done = self._batch_ends(cells), 0
-            for batch in opened.iter_batches(ends[0], [self._index], self._columns, use_threads=False):
-                done += batch.num_rows
-                opened.reader.set_batch_size(ends[bisect.bisect_right(ends, done)] - done)
-                yield batch
-        self._site.profile.advance(sum(chunk.total_compressed_size for chunk in self._chunks))
-
-    def _batch_ends(self, cells: int) -> list[int]:
-        """The rows at which batches of about `cells` end, however unevenly the rows are filled. One more follows."""
-        with Path(self._file.path).open("rb") as raw:
-            loads = [
-                pages.load_by_row(raw, chunk, self._rows, 2 * cells // len(self._chunks)) for chunk in self._chunks
-            ]
-        rows = np.unique(np.concatenate([[0], *(load.rows for load in loads)]))
-        total = sum((np.interp(rows, *load) for load in loads), np.zeros(len(rows)))
-        ends = np.ceil(np.interp(np.arange(cells, total[-1], cells), total, rows)).astype(int).tolist()
-        return [*(max(1, end) for end in ends), self._rows + 1]
-
-
-def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
-    site = reading.site
-    file = ParquetFile(site, path)
-    if METADATA_KEY.encode() in (file.schema.metadata or {}) and not columns_given(reading.job):
-        raise InputError(
-            f"{path} holds results of streamfim, not baskets. For rules from saved itemsets, use: streamfim rules "
-            f"--itemsets {path}. To mine its rows as baskets, name their column with --item-column."
+        reader.open(
+            self._open_files.enter_context(pa.OSFile(self._file.path)),
+            metadata=self._file.metadata,
+            pre_buffer=False,
+            buffer_size=self._buffer_bytes,
+            read_dictionary=[at for at, chunk in self._chunks.items() if chunk.is_coded],
+            page_checksum_verification=True,
+            arrow_extensions_enabled=True,
         )
-    constants = _partition_columns(reading, path, file.schema)
-    index, named = (
-        (file.schema.pandas_metadata or {}).get("index_columns", []),
-        set(map(folded, columns_given(reading.job))),
-    )
-    # A frame's index is only a column if the user names it, as when the frame is given itself.
-    stored = [field for field in file.schema if field.name not in index or folded(field.name) in named]
-    schema = pa.schema([*stored, *(pa.field(name, pa.string()) for name in constants)])
+        return reader
 
-    def completed(batch: pa.RecordBatch) -> pa.RecordBatch:
-        for name, value in constants.items():
-            batch = batch.append_column(name, pa.repeat(text_scalar(value), batch.num_rows))
-        return batch
+    def _leaves(self, columns: Sequence[str]) -> list[int]:
+        return [at for name in dict.fromkeys(columns) for at in self._file.leaves[name]]
 
-    def first() -> pa.RecordBatch | None:
-        batches = file.batches([field.name for field in stored], cells=200 * len(stored))
-        return next(map(completed, batches), None)
+    def _needs(self, leaves: list[int]) -> int:
+        chunks = [self._chunks[at] for at in leaves]
+        return sum(one.page_bytes + min(one.metadata.total_compressed_size, self._buffer_bytes) for one in chunks)
 
-    reader = BatchReader(reading, path, "Parquet", schema, first)
-    columns = [name for name in reader.columns if name not in constants]
-
-    def read(batches: Iterator[pa.RecordBatch]) -> Chunks:
-        for batch in batches:
-            yield from reader.read(completed(batch))
-
-    batches_of = functools.partial(RowGroup.batches, cells=reader.cells_per_batch)
-    has_few_groups = is_only_file and file.metadata.num_row_groups < 2 * site.threads * site.sites
-    for index in range(file.metadata.num_row_groups):
-        if not reading.is_my_turn():
-            continue
-        group = RowGroup(site, file, index, columns)
-        if has_few_groups or group.needs > site.budget.capacity // site.threads // 3:
-            # One thread at a time decodes, and all of them work on the batches.
-            yield from (read(iter([batch])) for batch in batches_of(group))
-        else:
-            yield read(batches_of(group))
+    def _check_text(self, batch: pa.RecordBatch) -> None:
+        for position, values in enumerate(batch.columns):
+            values = values.values if is_list(values.type) else values
+            values = values.dictionary if pa.types.is_dictionary(values.type) else values
+            if values.type in _TEXT_TYPES and not _is_utf8(values):
+                raise InputError(
+                    f"The column {batch.schema.field(position).name!r} of {self._file.path} has text that is not "
+                    f"UTF-8{self._place}. The file is damaged, or was written from wrongly decoded text."
+                )
 
 
-def _partition_columns(reading: Reading, path: str, schema: pa.Schema) -> dict[str, str]:
-    """The columns that Hive keeps in folder names, such as `year=2024`, as far as the layout wants them."""
-    job = reading.job
-    named = set(map(folded, columns_given(job)))
-    pairs = (map(unquote, folder.split("=", 1)) for folder in Path(path).parent.parts if "=" in folder)
-    return {
-        name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value
-        for name, value in pairs
-        if name not in schema.names and (folded(name) in named or job.layout == "table")
-    }
+def _is_utf8(texts: pa.Array) -> bool:
+    """Arrow does not check while it reads. Its check goes value by value, so ASCII is spared it."""
+    if texts.type == pa.string() and np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
+        return True
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

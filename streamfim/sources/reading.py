@@ -1,26 +1,25 @@
 """What all readers share during one read of the input."""
 
 import dataclasses
-import functools
 import itertools
-import re
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from streamfim.config.job import Job
 from streamfim.errors import InputError
-from streamfim.items.names import Names
+from streamfim.items import spelling
+from streamfim.items.cleaning import Cleaner
+from streamfim.items.renaming import MapEffect
 from streamfim.items.spans import Spans, Tokens
-from streamfim.jit.types import NONE
 from streamfim.memory.budget import KIB
 from streamfim.memory.spares import Spares
 from streamfim.runtime.site import Site
+from streamfim.sources.common_type import CommonType
 
 BLANK_ROWS, NULL_LISTS, INCOMPLETE_LINES, TITLE_ROWS, TOTALS_ROWS = (
     "blank rows",
@@ -65,8 +64,7 @@ class Facts:
     class_column: str | None = None
     item_type: pa.DataType | None = None
     key_type: pa.DataType | None = None
-    renamed: bool = False
-    """Whether the item map had any of the items."""
+    item_map: MapEffect | None = None
 
     @property
     def kind(self) -> pa.DataType:
@@ -75,11 +73,7 @@ class Facts:
     @classmethod
     def joined(cls, sites: list["Facts"]) -> "Facts":
         """Every machine of a cluster opens every file, so they differ only in what they skipped."""
-        return dataclasses.replace(
-            sites[0],
-            skipped=sum((site.skipped for site in sites), Counter()),
-            renamed=any(site.renamed for site in sites),
-        )
+        return dataclasses.replace(sites[0], skipped=sum((site.skipped for site in sites), Counter()))
 
 
 class Reading:
@@ -93,29 +87,20 @@ class Reading:
         self.split_files = split_files and site.sites > 1
         self.facts = Facts()
         self.spares = Spares()
+        self.cleaner = Cleaner(site.ledger, job.missing, job.fold_case)
         self.cells_per_chunk = max(4, site.share(0.25 / BYTES_PER_CELL, 512 * KIB))
+        self.bytes_per_chunk = 10 * self.cells_per_chunk
+        """Of text, once it is expanded."""
         self.longest_line = site.budget.capacity // site.threads // 8
         self.most_cells = self.longest_line // 16
         self._first: dict[str, tuple[str, object]] = {}
+        self.item_types, self.key_types = CommonType("item"), CommonType("key")
         self._turns = itertools.count()
         self._lock = threading.Lock()
 
     @property
     def key_type(self) -> pa.DataType:
         return self.facts.key_type or pa.string()
-
-    def known_keys(self, keys: Spans, are_numbers: bool = False) -> Spans:
-        """Blank where a key is one of the `--missing` tokens."""
-        return keys.blanked(self._missing[are_numbers].find(keys) != NONE) if self.job.missing else keys
-
-    @functools.cached_property
-    def _missing(self) -> list[Names]:
-        tokens = [token.strip() for token in self.job.missing]
-        numbers = np.array([int(token) for token in tokens if re.fullmatch(r"-?\d{1,18}", token)], np.int64)
-        tables = [Names(self.site.ledger), Names(self.site.ledger)]
-        tables[0].add(Spans.of_texts(tokens))
-        tables[1].add(Spans.of_integers(numbers))
-        return tables
 
     def is_my_turn(self) -> bool:
         """Deals the parts of the input to the machines of a cluster, which all ask in the same order."""
@@ -137,5 +122,11 @@ class Reading:
             raise InputError(f"The files differ in their {aspect}: {first} has {expected}, but {origin} has {value}.")
 
     def set_item_type(self, origin: str, kind: pa.DataType) -> None:
-        self.agree(origin, "type of item", kind)
-        self.facts.item_type = kind
+        self.facts.item_type = self.item_types.include(origin, kind)
+
+    def set_key_types(self, origin: str, kinds: Sequence[pa.DataType]) -> None:
+        """A single key of integers stays a number. All others are compared as text."""
+        integers = spelling.integer_type(kinds[0]) if len(kinds) == 1 else None
+        common = self.key_types.include(origin, integers or pa.string())
+        self.facts.key_type = common if common in (pa.string(), pa.uint64()) else pa.int64()
+        self.agree(origin, "type of key", " + ".join(map(spelling.key_family, kinds)))

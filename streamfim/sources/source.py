@@ -4,13 +4,8 @@ import contextlib
 from collections.abc import Callable, Generator
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from streamfim.errors import InputError
-from streamfim.items.cleaning import Renaming, normalised
-from streamfim.items.spans import Spans
-from streamfim.sources import cells, delimited, jsonl, objects, parquet, spmf
+from streamfim.sources import delimited, jsonl, objects, parquet, parquet_input, spmf
 from streamfim.sources.files import stamp
 from streamfim.sources.reading import Chunks, Reading, Tasks
 from streamfim.sources.stream import Stream
@@ -37,51 +32,12 @@ def tasks(reading: Reading, source: Source) -> Generator[Chunks, None, None]:
     usual_separator = delimited.separators_by_suffix(reading, source)
     for file in source:
         with contextlib.closing(Stream(reading.site, file)) as stream:
-            if not _is_parquet(stream, file):
+            if not parquet.is_parquet(stream, file):
                 yield from _text_tasks(reading, TextFile(reading, stream), len(source), usual_separator)
             elif stamp(file):
-                yield from parquet.tasks(reading, file, len(source) == 1)
+                yield from parquet_input.tasks(reading, file, len(source) == 1)
             else:
                 raise InputError(f"Parquet cannot be read from a pipe ({stream.name}). Give the file's name.")
-
-
-def read_item_map(reading: Reading, file: str) -> Renaming:
-    """A header does no harm: it renames an item that does not occur."""
-    renaming = Renaming(reading.site.ledger, file)
-
-    def add(old: pa.Array, new: pa.Array) -> None:
-        names = [Spans.of_arrow(normalised(side.cast(pa.string()), reading.job.fold_case)) for side in (old, new)]
-        complete = np.flatnonzero((names[0].lengths > 0) & (names[1].lengths > 0))
-        renaming.extend(names[0].take(complete), names[1].take(complete))
-
-    wrong_width = "must have two columns: an item, and its new name."
-    with contextlib.closing(Stream(reading.site, file)) as stream:
-        if _is_parquet(stream, file):
-            table = parquet.ParquetFile(reading.site, file)
-            if len(table.schema) != 2:
-                raise InputError(f"The item map {file} {wrong_width}")
-            for batch in table.batches(table.schema.names, reading.cells_per_chunk):
-                add(*batch.columns)
-            return renaming
-        text = TextFile(reading, stream)
-        delimited.choose_separator(text, None, lambda: None)
-        for chunk in text.chunks():
-            with chunk.rows() as rows:
-                old, new, extra = (cells.column_of(rows, column) for column in range(3))
-                if extra.lengths.any():
-                    place = chunk.place(int(extra.starts[extra.lengths.argmax()]))
-                    raise InputError(f"{place}: an item map {wrong_width}")
-                add(old.to_arrow(pa.string()), new.to_arrow(pa.string()))
-    if not len(renaming):
-        raise InputError(f"The item map {file} {wrong_width}")
-    return renaming
-
-
-def _is_parquet(stream: Stream, file: str) -> bool:
-    """An item's name may start with PAR1 too, but not with a page header after it."""
-    return stream.magic.startswith(parquet.MAGIC + b"\x15") or (
-        bool(stream.magic) and file.lower().endswith((".parquet", ".pq"))
-    )
 
 
 def _text_tasks(reading: Reading, text: TextFile, files: int, usual_separator: Callable[[str], str | None]) -> Tasks:

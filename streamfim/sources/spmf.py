@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.errors import InputError
-from streamfim.items.cleaning import Renaming
 from streamfim.items.names import Names
+from streamfim.items.renaming import Renaming
 from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import NONE
 from streamfim.sources.dialect import SAMPLE_BYTES
@@ -40,5 +40,5 @@ def tasks(reading: Reading, text: TextFile) -> Tasks:
         if chunk.size:
             with chunk.rows() as rows:
                 used.add(rows.names)
-                items = Spans.of_arrow(renaming.apply(rows.names.to_arrow(pa.string())))
+                items = renaming.apply(rows.names)
             yield iter([Baskets(Tokens(items, rows.offsets), keep_empty=False)])

@@ -98,13 +98,14 @@ class Chunk:
 
 
 class TextFile:
-    def __init__(self, reading: Reading, stream: Stream) -> None:
+    def __init__(self, reading: Reading, stream: Stream, encoding: str | None = None) -> None:
         self.reading = reading
+        self.encoding = encoding or reading.job.encoding
         self.stream = stream
         self.name = stream.name
         self.separator = WHITESPACE
         self.chunk_bytes = _BYTES_PER_CELL_OF_TEXT * reading.cells_per_chunk
-        self._blocks = stream.blocks(self.chunk_bytes, reading.job.encoding)
+        self._blocks = stream.blocks(self.chunk_bytes, self.encoding)
         self._pending: deque[memoryview] = deque()
         self._line, self._skipped = 1, 0
         if self.peek(3) == _BYTE_ORDER_MARK:
@@ -178,8 +179,7 @@ class TextFile:
 
     def undecodable(self, place: str) -> InputError:
         return InputError(
-            f"{place} is not {self.reading.job.encoding} text. "
-            "Name the file's encoding with --encoding, such as cp1252 or utf-16."
+            f"{place} is not {self.encoding} text. Name the file's encoding with --encoding, such as cp1252 or utf-16."
         )
 
     def _too_long(self, text: bytes) -> InputError:
