@@ -141,9 +141,10 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"X needs at least one row and one column, but its shape is {X.shape}.")
         else:
             X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self)
-        validate_data(self, X, reset=is_training, skip_check_array=True)
         if is_frame and not _is_pandas(X):
+            # Before the check, since scikit-learn 1.6 finds no column names in a recent Polars' frame.
             X = pa.table(X)
+        validate_data(self, X, reset=is_training, skip_check_array=True)
         if is_training:
             self._columns = _column_names(X)
         if self._is_sparse_onehot:
