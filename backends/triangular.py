@@ -163,8 +163,9 @@ def _row_start(row: Any) -> Any:
 
 
 @helper
-def _increment(listed: U32, cells: U16, wrapped: I64, carries: int) -> int:
-    ahead = part(listed, _PREFETCH_PAIRS, len(listed))
+def _increment(listed: U32, size: int, cells: U16, wrapped: I64, carries: int) -> int:
+    """Counts the first `size` cells in the list, which has room for `_PREFETCH_PAIRS` more."""
+    listed, ahead = part(listed, 0, size), part(listed, _PREFETCH_PAIRS, size)
     for index in range(len(listed)):
         prefetch(cells, ahead[index])
         cell = listed[index]
@@ -188,7 +189,7 @@ def _count(baskets: Sets, first: int, rows: I64, cells: U16, listed: U32, wrappe
         items, start = members(baskets, basket), baskets.offsets[basket]
         for position in range(max(1, first - start), len(items)):
             if size >= _TILE:
-                carries = _increment(part(listed, 0, size), cells, wrapped, carries)
+                carries = _increment(listed, size, cells, wrapped, carries)
                 size, work = 0, work + size
                 if work > _PAIRS_PER_CALL or carries + len(listed) > len(wrapped):
                     return start + position, carries
@@ -198,4 +199,4 @@ def _count(baskets: Sets, first: int, rows: I64, cells: U16, listed: U32, wrappe
             for lane in range(LANES, length, LANES):
                 copy_lanes(items, lane, listed, size + lane, row_start)
             size += length
-    return len(baskets.items), _increment(part(listed, 0, size), cells, wrapped, carries)
+    return len(baskets.items), _increment(listed, size, cells, wrapped, carries)

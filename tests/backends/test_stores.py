@@ -24,6 +24,8 @@ from streamfim.scratch.folder import WorkFolder
 from tests import oracle
 from tests.support import MIB, itemsets_of, working_memory
 
+pytestmark = pytest.mark.kernels
+
 
 class TestTriangular(StoreConformance):
     store = TriangularStore
