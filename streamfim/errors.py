@@ -3,11 +3,17 @@
 import difflib
 from collections.abc import Iterable
 
+from streamfim.escapes import printable_lines
+
 
 class StreamfimError(Exception):
     """A run failed for a reason that its message names."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        # Messages quote names from the data, and end up on terminals.
+        return printable_lines(super().__str__())
 
 
 class InputError(StreamfimError, ValueError):
@@ -18,6 +24,10 @@ class InputError(StreamfimError, ValueError):
 
 class LimitError(InputError):
     """The job is past a limit. The message names the way out."""
+
+
+class OutputClosed(BrokenPipeError):
+    """The reader of standard output has had enough, as `head` does. It is no failure."""
 
 
 def did_you_mean(word: str, choices: Iterable[str], most: int = 3) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from streamfim.config.documents import commented_job
 from streamfim.config.job import Job
+from streamfim.escapes import printable
 from streamfim.memory.budget import Budget
 from streamfim.runtime.site import Site
 from streamfim.scratch.folder import WorkFolder
@@ -21,9 +22,8 @@ def job_for(command: str, given: dict[str, Any]) -> str:
         remark = f"The input looks like {advice.what}. Check the columns below; it has: {advice.columns}."
     given = {name: value[0] if isinstance(value, tuple) and len(value) == 1 else value for name, value in given.items()}
     given |= {"min_support": "1%", "output": f"{'itemsets' if command == 'mine' else 'rules'}.parquet"}
-    return commented_job(
-        command, {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}, remark
-    )
+    given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+    return commented_job(command, given, printable(remark))
 
 
 def _describe(job: Job) -> str:

@@ -2,8 +2,8 @@
 
 import atexit
 import contextlib
+import errno
 import gc
-import io
 import json
 import os
 import signal
@@ -15,16 +15,21 @@ import click
 
 import streamfim
 from streamfim import jobs, system
+from streamfim.cli import streams
 from streamfim.cli.terminal import Terminal
 from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, Job, Option, flag_of, help_of, options_of
 from streamfim.config.values import Flag
-from streamfim.errors import InputError, StreamfimError
+from streamfim.errors import InputError, OutputClosed, StreamfimError
+from streamfim.escapes import printable_lines
 from streamfim.memory.process import keep_lean
 
 INTERRUPTED = 130
+_ADDRESS_SPACE = "If `ulimit -v` sets a limit, raise it to 1 GiB more than --memory: libraries map more than they use."
 
 
 class _SectionedCommand(click.Command):
+    """A command whose help groups its options under headings."""
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for section, title in SECTIONS.items():
             options = [one for one in self.params if one.name in OPTIONS and OPTIONS[one.name].section == section]
@@ -33,20 +38,27 @@ class _SectionedCommand(click.Command):
                     formatter.write_dl(records, col_max=28)
 
 
+def _only_one(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """For an option that takes one value. Click would keep the last, and drop the others in silence."""
+    if len(values) > 1:
+        raise InputError(f"{option.opts[0]} takes one value, but is given {len(values)}: {', '.join(values)}.")
+    return values[0] if values else None
+
+
+_ONCE: dict[str, Any] = {"multiple": True, "callback": _only_one}
+
+
 def _options(options: dict[str, Option]) -> list[click.Parameter]:
     """Values stay text here, for `Job.of` to convert as it does for every interface."""
-    return [
-        click.Option(
-            [flag_of(name), *(["-o"] if name == "output" else [])],
-            is_flag=isinstance(option.value, Flag) or None,
-            default=None,
-            multiple=option.repeats,
-            metavar=None if isinstance(option.value, Flag) else option.value.metavar,
-            help=help_of(name),
-        )
-        for name, option in options.items()
-        if not option.is_argument
-    ]
+    parameters: list[click.Parameter] = []
+    for name, option in options.items():
+        if isinstance(option.value, Flag):
+            parameters.append(click.Option([flag_of(name)], is_flag=True, default=None, help=help_of(name)))
+        elif not option.is_argument:
+            flags = [flag_of(name), *(["-o"] if name == "output" else [])]
+            repeats: dict[str, Any] = {"multiple": True} if option.repeats else _ONCE
+            parameters.append(click.Option(flags, metavar=option.value.metavar, help=help_of(name), **repeats))
+    return parameters
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -81,17 +93,17 @@ def run(job: str, **overrides: Any) -> None:
 
 @cli.command(params=_options({name: option for name, option in OPTIONS.items() if option.section == "input"}))
 @click.argument("input", nargs=-1, metavar="INPUT...")
-@click.option("--command", type=click.Choice(["mine", "rules"]), default="rules", help="The job's command.")
-def init(command: str, **given: Any) -> None:
+@click.option("--command", type=click.Choice(["mine", "rules"]), help="The job's command. Default: rules.", **_ONCE)
+def init(command: str | None, **given: Any) -> None:
     """Print a commented YAML job for this input."""
     from streamfim.cli.init import job_for
 
-    click.echo(job_for(command, {name: value for name, value in given.items() if value}), nl=False)
+    streams.print_output(job_for(command or "rules", {name: value for name, value in given.items() if value}))
 
 
 @cli.command()
 @click.argument("report")
-@click.option("-o", "--output", metavar="PAGE.html", help="Default: the report's name, ending in .html.")
+@click.option("-o", "--output", metavar="PAGE.html", help="Default: the report's name, ending in .html.", **_ONCE)
 def report(report: str, output: str | None) -> None:
     """Draw a run's JSON report as one HTML page."""
     from streamfim.report.page import redraw
@@ -104,20 +116,20 @@ def schema() -> None:
     """Print the JSON Schema of YAML jobs, for editors."""
     from streamfim.config.documents import json_schema
 
-    click.echo(json.dumps(json_schema(), indent=1))
+    streams.print_output(json.dumps(json_schema(), indent=1) + "\n")
 
 
 def _execute(command: str, given: dict[str, Any]) -> None:
     given = {name: value for name, value in given.items() if value is not None and value != ()}
     if command == "train" and "output" not in given:
         raise InputError("train needs a file for the model: -o MODEL.parquet.")
-    if command != "plan" and not sys.stdout.isatty():
+    if command != "plan" and not streams.is_terminal():
         given.setdefault("output", "-")
     job = Job.of(command, given)
     with Terminal(job.quiet) as terminal:
         result = jobs.execute(job, jobs.Extras(progress=terminal.progress, owns_process=True))
     if command == "plan":
-        click.echo(repr(result))
+        streams.print_output(f"{result!r}\n")
         return
     with result:
         if not (job.output or job.format):
@@ -126,14 +138,12 @@ def _execute(command: str, given: dict[str, Any]) -> None:
 
 
 def main() -> NoReturn:
+    streams.prepare()
     keep_lean()
     # Collections during the imports take a tenth of a short run, and find nothing.
     gc.set_threshold(200_000)
     for number in system.STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
-    # Redirected output would otherwise be in Windows' legacy code page, which lacks most names.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     status, message = 0, ""
     try:
         with cli.make_context("streamfim", sys.argv[1:]) as context:
@@ -142,17 +152,26 @@ def main() -> NoReturn:
         status = end.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
         status = error.exit_code
-        error.show()
+        print(error.format_message(), file=sys.stderr)
     except click.ClickException as error:
         status, message = error.exit_code, error.format_message()
     except StreamfimError as error:
         status, message = error.exit_status, str(error)
     except KeyboardInterrupt:
         status, message = INTERRUPTED, "interrupted."
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (OSError, MemoryError) as error:
-        status, message = 1, str(error) or "the machine is out of memory. Lower --memory."
+    except OutputClosed:
+        pass
+    except MemoryError:
+        status, message = 1, f"the machine is out of memory. Lower --memory. {_ADDRESS_SPACE}"
+    except OSError as error:
+        is_short = error.errno == errno.ENOMEM or "shared object" in str(error)
+        status, message = 1, f"{error} {_ADDRESS_SPACE}" if is_short else str(error)
+    except ImportError as error:
+        status, message = 1, f"cannot load a library: {error}." + f" {_ADDRESS_SPACE}" * (error.path is not None)
+    except RuntimeError as error:
+        if "start new thread" not in str(error):
+            raise
+        status, message = 1, f"the system allows no more threads. Lower --threads. {_ADDRESS_SPACE}"
     _leave(status, message)
 
 
@@ -160,8 +179,9 @@ def _leave(status: int, message: str) -> NoReturn:
     """Without waiting for threads, one of which may be blocked on a pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if message:
-        click.echo(f"streamfim: {message}", err=True)
+        print(f"streamfim: {printable_lines(message)}", file=sys.stderr)
     atexit._run_exitfuncs()
-    with contextlib.suppress(OSError):
-        sys.stdout.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError):
+            stream.flush()
     os._exit(status)

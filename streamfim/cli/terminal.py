@@ -5,6 +5,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any, Self
 
+from streamfim.escapes import printable_lines
 from streamfim.memory.budget import format_bytes
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class Terminal(logging.Handler):
+    """Shows the log, the progress of passes and the summary."""
+
     def __init__(self, quiet: bool) -> None:
         super().__init__(logging.WARNING if quiet else logging.INFO)
         self._quiet = quiet
@@ -37,13 +40,11 @@ class Terminal(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._remove_bar()
-        print(record.getMessage(), file=sys.stderr, flush=True)
+        print(printable_lines(record.getMessage()), file=sys.stderr, flush=True)
 
     def say(self, text: str) -> None:
-        from streamfim.report.tables import printable
-
         if not self._quiet:
-            print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+            print(printable_lines(text), file=sys.stderr)
 
     def show_table(self, result: "Result") -> None:
         from rich.console import Console

@@ -1,6 +1,7 @@
 """A job: every option, defined once for the command line, Python and YAML."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -166,7 +167,14 @@ class Job:
         return self.layout == "long" or bool(self.basket_column)
 
     def threshold(self, baskets: int) -> int:
-        return max(1, -(-baskets * self.support // 1)) if self.support else self.min_count or 1
+        """The least count whose support, as the double that is printed, reaches the share as a double."""
+        if not (share := self.support):
+            return self.min_count or 1
+        count = max(1, math.ceil(baskets * share))
+        # Python's 2/30 is a little more than two thirtieths, and is still meant to keep 2 of 30.
+        while count > 1 and (count - 1) / baskets >= float(share):
+            count -= 1
+        return count
 
     def as_document(self) -> dict[str, Any]:
         """The job in its YAML form, with every option that has a value."""

@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from streamfim.escapes import printable
 from streamfim.memory.budget import MIB
-from streamfim.report.tables import Row, printable
+from streamfim.report.tables import Row
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -36,6 +37,7 @@ _COMPONENT_COLOURS = {
     "rules": "#b58ac4",
 }
 _MOST_BARS = 24
+_MOST_SIZE_BARS = 100
 _RULES_IN_GRAPH = 12
 
 
@@ -94,9 +96,13 @@ def largest_passes(report: Row) -> list[Row]:
 
 
 def by_size(axes: Axes, sizes: dict[str, int]) -> None:
-    bars = axes.bar(list(map(int, sizes)), list(sizes.values()), color=_BLUE)
-    if len(sizes) <= 12:
-        axes.bar_label(bars, fmt="{:,.0f}")
+    if len(sizes) > _MOST_SIZE_BARS:
+        # One object for all of them: each bar takes kilobytes.
+        axes.vlines(list(map(int, sizes)), 0, list(sizes.values()), color=_BLUE)
+    else:
+        bars = axes.bar(list(map(int, sizes)), list(sizes.values()), color=_BLUE)
+        if len(sizes) <= 12:
+            axes.bar_label(bars, fmt="{:,.0f}")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("items")

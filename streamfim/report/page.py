@@ -8,6 +8,7 @@ import jinja2
 import yaml
 
 from streamfim.errors import InputError
+from streamfim.escapes import printable
 from streamfim.memory.budget import format_bytes
 from streamfim.report import charts, tables
 from streamfim.results.destination import check_writable, replacing
@@ -18,7 +19,7 @@ _MOST_PASSES_LISTED = 200
 
 def render(report: dict[str, Any]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
-    environment.filters |= {"bytes": format_bytes, "number": "{:,}".format, "printable": tables.printable}
+    environment.filters |= {"bytes": format_bytes, "number": "{:,}".format, "printable": printable}
     environment.globals |= {"cell": tables.cell, "columns": tables.shown_columns, "is_numeric": tables.is_numeric}
     environment.globals["pass_rows"] = tables.pass_rows
     bars = len(charts.largest_passes(report))
@@ -45,7 +46,7 @@ def redraw(report_path: str, page_path: str) -> None:
         page = render(json.loads(Path(report_path).read_bytes()))
     except OSError as error:
         raise unreadable(report_path, error) from None
-    except (ValueError, LookupError, TypeError, jinja2.UndefinedError):
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, jinja2.UndefinedError):
         raise InputError(f"{report_path} is not a report that --report wrote as JSON.") from None
     with replacing(page_path) as file:
         file.write(page.encode())

@@ -2,10 +2,10 @@
 
 import html
 import io
-import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from streamfim.escapes import printable
 from streamfim.memory.budget import format_bytes
 
 if TYPE_CHECKING:
@@ -13,11 +13,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _LEFT_OUT_OF_TERMINALS = ("antecedent_count", "consequent_count", "interest", "leverage", "conviction")
-
-
-def printable(text: str) -> str:
-    """Control characters could move a terminal's cursor, so they are spelt out."""
-    return "".join(repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)
 
 
 def cell(name: str, value: Any) -> str:

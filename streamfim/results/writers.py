@@ -67,10 +67,11 @@ def _json_values(values: pa.Array) -> pa.Array:
         return pc.fill_null(_quoted(values), text_scalar("null"))
     texts = values.cast(pa.string())
     if pa.types.is_floating(values.type):
-        # JSON has no infinity, but it has numbers that every reader of doubles rounds to it.
         is_whole = arrow_of(np.abs(view(values)) < 1e10) if not values.null_count else values.is_valid()
         is_whole = pc.and_not(is_whole, pc.match_substring_regex(texts, "[.e]"))
-        texts = pc.if_else(is_whole, concatenated(texts, ".0"), pc.replace_substring(texts, "inf", "1e999"))
+        texts = pc.if_else(is_whole, concatenated(texts, ".0"), texts)
+        # JSON has no infinity.
+        texts = pc.if_else(pc.is_finite(values), texts, text_scalar("null"))
     return pc.fill_null(texts, text_scalar("null"))
 
 

@@ -1,31 +1,19 @@
 """A file or pipe as blocks of UTF-8, whatever its compression and encoding."""
 
-import bz2
 import codecs
-import gzip
-import lzma
 import re
 import sys
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
-
-import pyarrow as pa
+from typing import IO
 
 from streamfim import system
 from streamfim.errors import InputError
 from streamfim.memory.budget import MIB
-from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
+from streamfim.sources import compression
 from streamfim.sources.files import STANDARD_INPUT, unreadable
 
-_ARCHIVES: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
-    "gzip": (rb"\x1f\x8b", lambda file: gzip.GzipFile(fileobj=file)),
-    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.BZ2File),
-    "xz": (rb"\xfd7zXZ\x00", lzma.LZMAFile),
-    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", lambda file: pa.CompressedInputStream(file, "zstd")),
-}
 _UNREADABLE = {
     "a zip archive or a workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "an Arrow or Feather file": rb"ARROW1\0",
@@ -34,14 +22,20 @@ _UNREADABLE = {
 
 
 class Undecodable(Exception):
+    """Bytes that are not text in the job's encoding."""
+
     def __init__(self, lines_before: int) -> None:
         self.lines_before = lines_before
 
 
 class Stream:
+    """An open input file, or standard input."""
+
     def __init__(self, site: Site, file: str) -> None:
         self.name = "standard input" if file == STANDARD_INPUT else file
         self._site = site
+        if file == STANDARD_INPUT and sys.stdin is None:
+            raise InputError("Cannot read standard input: it is closed.")
         try:
             self._file: IO[bytes] = (
                 open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
@@ -52,7 +46,7 @@ class Stream:
         except OSError as error:
             raise unreadable(self.name, error) from None
         system.widen_pipe(self._file)
-        self.archive = next((name for name, (magic, _) in _ARCHIVES.items() if re.match(magic, self.magic)), None)
+        self.archive = next((name for name, magic in compression.MAGIC.items() if re.match(magic, self.magic)), None)
         what = next((what for what, magic in _UNREADABLE.items() if re.match(magic, self.magic)), None)
         if what or re.search(r"\.(tar(\.\w+)?|tgz)$", file, re.IGNORECASE):
             self.close()
@@ -92,23 +86,11 @@ class Stream:
 
     def _decompressed(self, size: int) -> Iterator[bytes]:
         assert self.archive
-        with self._site.ledger.reserve(BUFFERS, self._window_bytes()):
-            stream = _ARCHIVES[self.archive][1](self)
-            try:
-                yield from iter(lambda: stream.read(size), b"")
-            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-                place = f" near byte {self._file.tell():,}" if self._file.seekable() else ""
-                raise InputError(f"{self.name} is a truncated or damaged {self.archive} file{place}: {error}") from None
-
-    def _window_bytes(self) -> int:
-        """The history that the decompressor keeps, which the archive's header states."""
-        if self.archive == "xz" and (found := re.search(rb"\x21\x01(.)", self.magic[14:], re.DOTALL)):
-            return (2 | found[1][0] & 1) << (found[1][0] // 2 + 11)
-        if self.archive == "zstd" and len(self.magic) > 9 and self.magic[0] == 0x28:
-            if not self.magic[4] & 0x20:
-                return MIB + (8 + self.magic[5] % 8 << 7 + self.magic[5] // 8)
-            return MIB + int.from_bytes(self.magic[5 : 5 + (1 << (self.magic[4] >> 6))], "little")
-        return 4 * MIB
+        try:
+            yield from compression.decompressed(self, self.archive, size, self._site.ledger)
+        except compression.DAMAGE as error:
+            place = f" near byte {self._file.tell():,}" if self._file.seekable() else ""
+            raise InputError(f"{self.name} is a truncated or damaged {self.archive} file{place}: {error}") from None
 
 
 def _transcoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
