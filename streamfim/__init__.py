@@ -8,12 +8,23 @@ from streamfim.errors import InputError, LimitError, StreamfimError
 
 if TYPE_CHECKING:
     from streamfim.estimator import RuleClassifier
+    from streamfim.report.forecast import Forecast
+    from streamfim.report.profile import Progress
+    from streamfim.report.summary import Report
+    from streamfim.results.result import Itemsets, Model, Result, Rules
 
 __version__ = "0.1.0"
 __all__ = [
+    "Forecast",
     "InputError",
+    "Itemsets",
     "LimitError",
+    "Model",
+    "Progress",
+    "Report",
+    "Result",
     "RuleClassifier",
+    "Rules",
     "StreamfimError",
     "load",
     "mine",
@@ -24,9 +35,26 @@ __all__ = [
     "run",
     "train",
 ]
+_LAZY = {
+    "Forecast": "report.forecast",
+    "Itemsets": "results.result",
+    "Model": "results.result",
+    "Progress": "report.profile",
+    "Report": "report.summary",
+    "Result": "results.result",
+    "RuleClassifier": "estimator",
+    "Rules": "results.result",
+}
+"""Names whose modules load numpy, Arrow or scikit-learn, and so are imported on first use."""
 
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name == "RuleClassifier":
-        return importlib.import_module("streamfim.estimator").RuleClassifier
-    raise AttributeError(f"module 'streamfim' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return getattr(importlib.import_module(f"streamfim.{_LAZY[name]}"), name)
+        raise AttributeError(f"module 'streamfim' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        # Not the estimator, since help() gets every listed name, and scikit-learn may be absent.
+        return sorted({*globals(), *_LAZY} - {"RuleClassifier"})

@@ -1,28 +1,60 @@
 """What can be refused from the options and the files' names alone, before numba and Arrow are loaded."""
 
-from streamfim.config.job import Job
+from streamfim.config.job import BASKET_OPTIONS, Job, flag_of
 from streamfim.errors import InputError
 from streamfim.results.destination import REPORT_FORMATS, STANDARD_OUTPUT, check_writable, format_of
 from streamfim.sources import files
 
 
 def check(job: Job, inputs: list[str], has_basis: bool) -> None:
+    """`has_basis` says whether a result stands in for the file of itemsets, of rules or of a model."""
     read = [*inputs, *filter(None, (job.itemsets, job.rules, job.model, job.item_map))]
-    are_regular = [files.stamp(file) is not None for file in read]
+    pipes = [file for file in read if files.stamp(file) is None]
     if job.command in ("recommend", "predict") and not (job.rules or job.model or has_basis):
         raise InputError(f"{job.command} needs a file of rules or a model.")
-    if job.output or job.format:
-        form = format_of(job.output or STANDARD_OUTPUT, job.format)
-        check_writable(job.output or STANDARD_OUTPUT, read)
-        if form == "txt" and job.command in ("recommend", "predict"):
+    if pipes.count(files.STANDARD_INPUT) > 1:
+        raise InputError("Standard input can be read only once. Give - to one option or argument.")
+    if job.command == "rules" and (job.itemsets or has_basis):
+        _check_needs_no_baskets(job, has_basis)
+    else:
+        _check_text_options(job, inputs)
+    _check_outputs(job, read)
+    if job.cluster and job.resume:
+        raise InputError(
+            "--cluster cannot be combined with --resume: "
+            "the scratch files are spread over workers that may have changed."
+        )
+    for name, why in (("cluster", "every worker must open the files"), ("resume", "they have no checkpoints")):
+        if job.sets(name) and (pipes or not inputs):
+            raise InputError(
+                f"{flag_of(name)} cannot be combined with standard input, a pipe or a Python object: {why}."
+            )
+
+
+def _check_needs_no_baskets(job: Job, has_basis: bool) -> None:
+    if job.itemsets and has_basis:
+        raise InputError("These itemsets make the rules, so `itemsets` cannot name others.")
+    for name in filter(job.sets, BASKET_OPTIONS):
+        raise InputError(
+            f"{flag_of(name)} cannot be combined with --itemsets: it needs the baskets, which saved itemsets lack. "
+            "Leave it out, or make the rules from the baskets."
+        )
+
+
+def _check_text_options(job: Job, inputs: list[str]) -> None:
+    if any(not file.lower().endswith((".parquet", ".pq")) for file in inputs):
+        return
+    # An item map is read in the job's encoding too.
+    for name in filter(job.sets, ["separator", "header", *([] if job.item_map else ["encoding"])]):
+        raise InputError(f"{flag_of(name)} is for text files, not for {'Parquet' if inputs else 'a Python object'}.")
+
+
+def _check_outputs(job: Job, read: list[str]) -> None:
+    outputs = [job.output or STANDARD_OUTPUT] if job.output or job.format else []
+    for output in outputs:
+        if format_of(output, job.format) == "txt" and job.command in ("recommend", "predict"):
             raise InputError(f"{job.command} writes Parquet, CSV or JSON Lines, not FIMI text.")
+        check_writable(output, read)
     if job.report:
         format_of(job.report, None, REPORT_FORMATS)
-        check_writable(job.report, read, [job.output or STANDARD_OUTPUT])
-    for is_refused, what in (
-        (job.itemsets or has_basis, "--itemsets: rules from saved itemsets are made on one machine"),
-        (not (inputs and all(are_regular)), "standard input, a pipe or a Python object: workers must open the files"),
-        (job.resume, "--resume: the scratch files are spread over workers that may have changed"),
-    ):
-        if job.cluster and is_refused:
-            raise InputError(f"--cluster cannot be combined with {what}.")
+        check_writable(job.report, read, [STANDARD_OUTPUT] if job.command == "plan" else outputs)

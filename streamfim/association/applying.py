@@ -24,6 +24,7 @@ from streamfim.items.spans import Spans
 from streamfim.jit.types import I64
 from streamfim.mining.sweep import Stored
 from streamfim.results.listing import Listing
+from streamfim.results.metadata import Metadata, Preparation, TrainingInput
 from streamfim.results.ordering import Order, sort_rows
 from streamfim.results.rows import Rows
 from streamfim.results.writers import braced, concatenated
@@ -69,6 +70,8 @@ class _Applied(Listing):
 
 
 class Recommendations(_Applied):
+    """A row for each item that is offered to a basket."""
+
     def columns(self, rows: Rows) -> dict[str, pa.Array]:
         (count, left, right), (rule, antecedent) = rows.figures[:, :3].T, self._rules(rows)
         return {
@@ -83,12 +86,16 @@ class Recommendations(_Applied):
 
 
 class Predictions(_Applied):
+    """A row for each basket, with its class."""
+
     def columns(self, rows: Rows) -> dict[str, pa.Array]:
         """A row that no rule matches has no count."""
+        classes = self.metadata.classes
+        assert classes
         (count, left), (rule, antecedent) = rows.figures[:, :2].T, self._rules(rows)
-        has_rule, default = arrow_of(count > 0), text_scalar(self.about["default_class"])
+        has_rule, default = arrow_of(count > 0), text_scalar(classes.default_class)
         items = self._items(rows) if len(self.catalog) else pa.nulls(rows.size, pa.string())
-        labels = pc.utf8_slice_codeunits(pc.if_else(has_rule, items, default), len(self.about["class_tag"]))
+        labels = pc.utf8_slice_codeunits(pc.if_else(has_rule, items, default), len(classes.class_tag))
         return ({} if self.key_type is None else {"basket": self._baskets(rows)}) | {
             "prediction": labels,
             "confidence": pc.if_else(
@@ -104,45 +111,59 @@ def recommend(team: Team, job: Job, rules: RuleListing, origin: Source) -> tuple
         measures = rules.measures(rows.figures)
         return [measures.confidence, measures.lift, measures.count, -rows.lengths]
 
-    job = _as_mined(job, rules.about)
-    if rules.about["layout"] == "table" and not (job.layout or job.is_long) and isinstance(origin, list):
+    preparation = rules.metadata.preparation
+    assert preparation
+    job = _as_mined(job, preparation)
+    if (
+        preparation.layout == "table"
+        and not (job.layout or job.is_long or job.item_column)
+        and isinstance(origin, list)
+    ):
         job = dataclasses.replace(job, layout="table")
     read, top = read_input(team, job, origin), max(1, min(job.top or USUAL_TOP, len(rules.catalog)))
-    about = {"content": "recommendations", "baskets": read.baskets}
-    return _apply(Recommendations, about, read, rules, Order(strength), top), read
+    return _apply(Recommendations, Metadata("recommendations", read.baskets), read, rules, Order(strength), top), read
 
 
 def predict(team: Team, job: Job, model: RuleListing, origin: Source) -> tuple[Listing, Input]:
-    about, job = model.about, _as_mined(job, model.about)
-    is_same_layout = about["layout"] != "long" and not job.is_long
+    preparation, trained = model.metadata.preparation, model.metadata.training_input
+    assert preparation and trained
+    job = _as_trained(_as_mined(job, preparation), preparation.layout, trained)
+    read = read_input(team, job, origin, Facts(columns=trained.columns, class_column=trained.class_column))
+    metadata = Metadata("predictions", read.baskets, classes=model.metadata.classes)
+    return _apply(Predictions, metadata, read, model, precedence(model), 1), read
+
+
+def _as_mined(job: Job, preparation: Preparation) -> Job:
+    if preparation.item_map and not job.item_map:
+        raise InputError("These rules were made with --item-map. Give the same map here.")
+    return dataclasses.replace(job, fold_case=job.fold_case or preparation.fold_case)
+
+
+def _as_trained(job: Job, layout: str, trained: TrainingInput) -> Job:
+    """What the job does not say about its input is as it was in training."""
     job = dataclasses.replace(
         job,
-        layout=job.layout or (about["layout"] if is_same_layout and about["layout"] != "baskets" else None),
-        no_header=job.no_header or (about["no_header"] and not job.header),
-        header=job.header or (about["header"] and not job.no_header and not about["no_header"]),
-        missing=job.missing or tuple(about["missing"]),
+        no_header=job.no_header or (trained.no_header and not job.header),
+        header=job.header or (trained.header and not job.no_header and not trained.no_header),
+        missing=job.missing or tuple(trained.missing),
     )
-    if not is_same_layout and not job.basket_column:
-        job = dataclasses.replace(job, basket_column=tuple(about["basket_column"]), item_column=about["item_column"])
-    read = read_input(team, job, origin, Facts(columns=about["columns"], class_column=about["class_column"]))
-    told = {"content": "predictions", "baskets": read.baskets} | {
-        name: about[name] for name in ("default_class", "class_tag")
-    }
-    return _apply(Predictions, told, read, model, precedence(model), 1), read
-
-
-def _as_mined(job: Job, about: dict[str, Any]) -> Job:
-    if about.get("item_map") and not job.item_map:
-        raise InputError("These rules were made with --item-map. Give the same map here.")
-    return dataclasses.replace(job, fold_case=job.fold_case or about.get("fold_case", False))
+    if job.basket_column or job.layout not in (None, "long"):
+        return job
+    if layout == "long":
+        item_column = job.item_column or trained.item_column
+        return dataclasses.replace(
+            job, layout="long", basket_column=tuple(trained.basket_column), item_column=item_column
+        )
+    return job if job.layout or job.item_column or layout == "baskets" else dataclasses.replace(job, layout=layout)
 
 
 def _apply(
-    kind: type[_Applied], about: dict[str, Any], read: Input, rules: RuleListing, order: Order, top: int
+    kind: type[_Applied], metadata: Metadata, read: Input, rules: RuleListing, order: Order, top: int
 ) -> Listing:
+    assert rules.metadata.preparation
     site, catalog, is_prediction = rules.site, rules.catalog, kind is Predictions
     with site.recording("match rules", candidates=rules.size):
-        binning = Binning([Bins(column, edges) for column, edges in rules.about["bins"].items()])
+        binning = Binning([Bins(column, edges) for column, edges in rules.metadata.preparation.bins.items()])
         editions = census.rename_all(site, read.spooled.editions, binning)
         stored = Stored(read.spooled.baskets, census.label_editions(site, editions, catalog.keys.cast(pa.string())))
         places, matched = Places(site, stored, catalog, top), site.spool()
@@ -160,7 +181,7 @@ def _apply(
             yield _in_order(matched, entries.get(block, []), block, baskets if is_prediction else 0)
 
     key_type = (read.facts.key_type or pa.string()) if read.facts.layout == "long" else None
-    return kind(site, catalog, parts, size, about, stored, offsets_of(np.array(sizes)), key_type)
+    return kind(site, catalog, parts, size, metadata, stored, offsets_of(np.array(sizes)), key_type)
 
 
 def _store(matched: Spool, matcher: Matcher, found: Matches) -> None:

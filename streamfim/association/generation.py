@@ -1,5 +1,6 @@
 """From itemsets to the rules that pass the job's thresholds."""
 
+import dataclasses
 import functools
 import math
 import threading
@@ -19,6 +20,7 @@ from streamfim.errors import LimitError
 from streamfim.items.catalog import Catalog
 from streamfim.jit.types import F64, I64, U8, Bools, I64Matrix
 from streamfim.results.listing import Listing, Numbers
+from streamfim.results.metadata import Metadata
 from streamfim.results.rows import BYTES_PER_LABEL, Parts, Rows, for_each_piece, piece_labels, stored_parts
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Key, Spool
@@ -41,7 +43,7 @@ class RuleListing(Listing):
         return 3 + self.has_improvement
 
     def measures(self, figures: I64Matrix) -> Measures:
-        return Measures(figures, self.catalog.baskets, self.about["tests"])
+        return Measures(figures, self.catalog.baskets, self.metadata.tests)
 
     def numbers(self, figures: I64Matrix) -> Numbers:
         measured = self.measures(figures)
@@ -78,10 +80,10 @@ def needs_comparing(job: Job) -> bool:
     return job.non_redundant or "improvement" in extra_measures(job)
 
 
-def rule_listing(site: Site, job: Job, catalog: Catalog, generated: Generated, about: dict[str, Any]) -> RuleListing:
+def rule_listing(site: Site, job: Job, catalog: Catalog, generated: Generated, metadata: Metadata) -> RuleListing:
     extra, parts = extra_measures(job), stored_parts(site, generated.rules)
-    about = about | {"content": "rules", "tests": generated.tests}
-    return RuleListing(site, catalog, parts, generated.size, about, extra, needs_comparing(job))
+    metadata = dataclasses.replace(metadata, tests=generated.tests)
+    return RuleListing(site, catalog, parts, generated.size, metadata, extra, needs_comparing(job))
 
 
 def generate(site: Site, job: Job, material: Material) -> Generated:

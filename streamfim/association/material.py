@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from streamfim.mining.problem import NO_LIMIT, Goal, Prefix, Problem
 from streamfim.mining.sweep import Stored
 from streamfim.results.expand import expanded
 from streamfim.results.listing import Listing
+from streamfim.results.metadata import Search
 from streamfim.results.rows import Parts, Rows, all_rows, stored_parts
 from streamfim.scheduler.items import ITEM_OPTIONS, labels_of, named_items, unknown_item
 from streamfim.scheduler.itemsets import Miner
@@ -64,13 +64,14 @@ def from_baskets(miner: Miner) -> tuple[Material, int]:
 
 
 def from_result(job: Job, result: Listing, origin: str) -> tuple[Material, int]:
-    about, catalog = result.about, result.catalog
-    _check_complete(about, origin)
+    search, catalog = result.metadata.search, result.catalog
+    assert search
+    _check_complete(search, origin)
     is_given = job.min_support is not None or job.min_count is not None
-    min_count = job.threshold(catalog.baskets) if is_given else about["min_count"]
-    if min_count < about["min_count"]:
+    min_count = job.threshold(catalog.baskets) if is_given else search.min_count
+    if min_count < search.min_count:
         raise InputError(
-            f"{origin} only has the itemsets of count {about['min_count']:,} and more, but these rules need "
+            f"{origin} only has the itemsets of count {search.min_count:,} and more, but these rules need "
             f"those of {min_count:,}. Mine again at the lower support."
         )
     for option in ITEM_OPTIONS:
@@ -99,11 +100,11 @@ def _units(job: Job, required: list[int], sides: U8) -> list[list[int]]:
     return list(groups.values())
 
 
-def _check_complete(about: dict[str, Any], origin: str) -> None:
+def _check_complete(search: Search, origin: str) -> None:
     for is_cut, how in (
-        (about["kind"] != "all", f"--kind {about['kind']}"),
-        (about.get("min_length", 1) > 1, "--min-length"),
-        (about.get("include"), "--include"),
+        (search.kind != "all", f"--kind {search.kind}"),
+        (search.min_length > 1, "--min-length"),
+        (search.include, "--include"),
     ):
         if is_cut:
             raise InputError(

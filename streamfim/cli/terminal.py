@@ -51,7 +51,7 @@ class Terminal(logging.Handler):
 
         from streamfim.report.tables import rich_table
 
-        if rows := result.head().to_pylist():
+        if rows := result._preview():
             more = len(result) - len(rows)
             rest = [f"… and {more:,} more. Write them all with -o FILE."] if more else []
             Console(highlight=False).print("", rich_table(rows), *rest, "", sep="\n")

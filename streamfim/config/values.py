@@ -1,6 +1,8 @@
 """The kinds of value that options take. The command line, Python and YAML all convert through these."""
 
 import codecs
+import json
+import os
 import re
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
@@ -20,6 +22,9 @@ _SEPARATORS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "whites
 
 
 class Value(click.ParamType):
+    """A kind of value: how it is parsed, and how it is declared in help, in the schema and in Python."""
+
+    annotation: str = "str"
     schema: ClassVar[dict[str, Any]] = {"type": "string"}
 
     @property
@@ -44,6 +49,7 @@ class Number(Value):
     """Exact, from the decimal that was typed."""
 
     name = "number"
+    annotation = "float | str | Fraction"
     schema: ClassVar[dict[str, Any]] = {"type": ["number", "string"]}
 
     def __init__(self, least: int | None = None, most: int | None = None) -> None:
@@ -63,6 +69,8 @@ class Number(Value):
 
 
 class Support(Number):
+    """A share of the baskets, above 0 and at most 1."""
+
     name = "share"
 
     def parse(self, value: Any) -> Fraction:
@@ -81,6 +89,9 @@ class Support(Number):
 
 
 class Count(Value):
+    """A whole number."""
+
+    annotation = "int"
     name = "number"
     schema: ClassVar[dict[str, Any]] = {"type": ["integer", "string"], "minimum": 0}
 
@@ -95,6 +106,9 @@ class Count(Value):
 
 
 class Size(Value):
+    """Bytes, with or without a unit."""
+
+    annotation = "int | str"
     name = "size"
     schema: ClassVar[dict[str, Any]] = {"type": ["integer", "string"]}
 
@@ -109,13 +123,20 @@ class Size(Value):
 
 
 class Text(Value):
+    """A name, as it was typed."""
+
     schema: ClassVar[dict[str, Any]] = {"type": ["string", "number", "boolean"]}
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, annotation: str = "str | int") -> None:
+        self.name, self.annotation = name, annotation
 
     def parse(self, value: Any) -> str:
-        return str(value)
+        text = str(value)
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError(f"{text!r} is not valid Unicode.") from None
+        return text
 
 
 class File(Text):
@@ -124,10 +145,19 @@ class File(Text):
     schema: ClassVar[dict[str, Any]] = {"type": "string"}
 
     def __init__(self, name: str = "file") -> None:
-        super().__init__(name)
+        super().__init__(name, "FilePath")
+
+    def parse(self, value: Any) -> str:
+        path = os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else value
+        if not isinstance(path, str) or not path or b"\0" in os.fsencode(path):
+            raise ValueError(f"{value!r:.60} is not the name of a {self.name}.")
+        return path
 
 
 class Flag(Value):
+    """On or off."""
+
+    annotation = "bool"
     name = "flag"
     schema: ClassVar[dict[str, Any]] = {"type": "boolean"}
 
@@ -136,9 +166,12 @@ class Flag(Value):
 
 
 class OneOf(Value):
+    """One of a few words."""
+
     def __init__(self, *choices: str) -> None:
         self.choices = choices
         self.name = "|".join(choices)
+        self.annotation = f"Literal{json.dumps(choices)}"
 
     @property
     def metavar(self) -> str:
@@ -152,6 +185,8 @@ class OneOf(Value):
 
 
 class Separator(Value):
+    """One character, or its name."""
+
     name = "char"
 
     def parse(self, value: Any) -> str:
@@ -165,6 +200,8 @@ class Separator(Value):
 
 
 class Encoding(Value):
+    """The name of a text encoding that Python knows."""
+
     name = "name"
 
     def parse(self, value: Any) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, parse
+from streamfim.config.job import BASKET_OPTIONS, COMMANDS, OPTIONS, SECTIONS, parse
 from streamfim.config.values import File, OneOf, Text
 from streamfim.errors import InputError, did_you_mean
+from streamfim.results.destination import check_writable
 from streamfim.sources.files import unreadable
 
 _RIVALS = ({"min_support", "min_count"}, {"input", "itemsets"}, {"header", "no_header"})
@@ -25,16 +26,28 @@ def read_job(path: str, overrides: Mapping[str, Any]) -> tuple[str, dict[str, An
     except yaml.YAMLError as error:
         mark, problem = (getattr(error, "problem_mark", None), getattr(error, "problem", "it is not UTF-8 text"))
         raise InputError(f"{path}{f', line {mark.line + 1}' if mark else ''} is not valid YAML: {problem}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a job.") from None
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}.") from None
     if root is None:
         raise InputError(f"{path} is empty. `streamfim init INPUT` prints a job to start from.")
     command, given = _Reader(path).read(root)
     overrides = {name: value for name, value in overrides.items() if value is not None and value != ()}
     cancelled = {name for rivals in _RIVALS if rivals & overrides.keys() for name in rivals}
     cancelled |= {"format"} if "output" in overrides else set()
-    return command, {name: value for name, value in given.items() if name not in cancelled} | overrides
+    # Without its class column a job would give other rules, so that one is left to be refused.
+    cancelled |= set(BASKET_OPTIONS) - {"class_column"} if "itemsets" in overrides else set()
+    options = {name: value for name, value in given.items() if name not in cancelled} | overrides
+    for written in (options.get("output"), options.get("report")):
+        if isinstance(written, str | os.PathLike):
+            check_writable(os.fspath(written), [path])
+    return command, options
 
 
 class _Reader:
+    """Walks the nodes of one file, which know their lines."""
+
     def __init__(self, path: str) -> None:
         self._path = path
 
@@ -44,7 +57,7 @@ class _Reader:
         if "command" in sections:
             _, node = sections.pop("command")
             try:
-                command = OneOf(*COMMANDS).parse(node.value)
+                command = OneOf(*COMMANDS).parse(node.value if isinstance(node, yaml.ScalarNode) else "a list")
             except ValueError as error:
                 raise self._error(node, f"command: {error}") from None
         given = {}
@@ -89,7 +102,7 @@ class _Reader:
         return value
 
     def _located(self, path: str) -> str:
-        return path if path == "-" else str(Path(self._path).parent / os.path.expanduser(path))  # noqa: PTH111
+        return path if path in ("-", "") or "\0" in path else str(Path(self._path).parent / os.path.expanduser(path))  # noqa: PTH111
 
     def _unknown(self, key: yaml.Node, section: str | None, choices: list[str]) -> InputError:
         spelt = key.value.lstrip("-").replace("-", "_")

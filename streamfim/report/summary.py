@@ -3,17 +3,19 @@
 import dataclasses
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 import streamfim
+from streamfim.config.job import flag_of
+from streamfim.escapes import printable
 from streamfim.memory.budget import format_bytes
-from streamfim.report.tables import html_table, pass_rows
-from streamfim.results.destination import REPORT_FORMATS, format_of, replacing
+from streamfim.report.tables import Row, html_table, pass_rows
+from streamfim.results.destination import REPORT_FORMATS, check_writable, format_of, replacing
 from streamfim.results.listing import Listing
 from streamfim.results.rows import all_rows
 from streamfim.runtime.run import Run
@@ -24,7 +26,6 @@ from streamfim.system import high_water_bytes, resident_bytes
 REPORT_FORMAT = 1
 LISTED_ROWS = 300
 _GRID = 60
-_LONGEST_LISTED = 40
 
 
 class Report(dict[str, Any]):
@@ -35,9 +36,10 @@ class Report(dict[str, Any]):
             raise AttributeError(name)
         return self[name]
 
-    def write(self, path: Any) -> None:
-        """As .json or .html."""
-        write_report(lambda: self, str(path))
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as data, to a .json file, or as a page with charts, to an .html file."""
+        check_writable(os.fspath(path))
+        write_report(lambda: self, os.fspath(path))
 
     def _repr_html_(self) -> str:
         caption = f"Peak memory {format_bytes(self['peak_rss_bytes'])}, budget {format_bytes(self['budget_bytes'])}"
@@ -84,24 +86,27 @@ def peak_bytes(run: Run) -> int:
     return max(sampled, 0 if run.outside else high_water_bytes() or resident_bytes())
 
 
-def digest(listing: Listing, strongest: pa.Table) -> dict[str, Any]:
+def digest(listing: Listing, strongest: list[Row]) -> dict[str, Any]:
     """What the page draws. Its size does not grow with the result."""
-    content = listing.about["content"]
-    found: dict[str, Any] = {"content": content, "strongest": [_listed(row) for row in strongest.to_pylist()]}
-    if content not in ("itemsets", "rules", "model"):
+    content, search = listing.metadata.content, listing.metadata.search
+    # JSON has no infinity.
+    listed = [{name: "inf" if value == math.inf else value for name, value in row.items()} for row in strongest]
+    found: dict[str, Any] = {"content": content, "strongest": listed}
+    if search is None:
         return found
     sizes: Counter[int] = Counter()
     rules, lifts = np.zeros((2, (_GRID + 1) ** 2))
-    least = math.log(min(0.5, listing.about["min_count"] / listing.catalog.baskets))
+    least = math.log(min(0.5, search.min_count / listing.catalog.baskets))
     for rows in all_rows(listing.parts):
-        sizes.update(dict(enumerate(np.bincount(rows.lengths).tolist())))
+        lengths, counts = np.unique(rows.lengths, return_counts=True)
+        sizes.update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
         if content != "itemsets":
             count, left, right = rows.figures[:, :3].T
             column = np.rint(_GRID * np.log(count / listing.catalog.baskets) / least).clip(0, _GRID).astype(int)
             cells = column * (_GRID + 1) + np.rint(_GRID * count / left).astype(int)
             rules += np.bincount(cells, minlength=len(rules))
             np.maximum.at(lifts, cells, count / left * listing.catalog.baskets / right)
-    found["by_size"] = {str(size): count for size, count in sorted((+sizes).items())}
+    found["by_size"] = {str(size): count for size, count in sorted(sizes.items())}
     found["rule_grid"] = [
         {
             "support": round(math.exp(least * (cell // (_GRID + 1)) / _GRID), 9),
@@ -126,13 +131,13 @@ def write_report(report: Callable[[], Report], path: str) -> None:
         file.write(text.encode())
 
 
-def headline(run: Run, listing: Listing) -> str:
-    content, baskets = listing.about["content"], listing.about["baskets"]
-    kind = listing.about.get("kind", "all")
+def headline(listing: Listing) -> str:
+    content, baskets, search = listing.metadata.content, listing.metadata.baskets, listing.metadata.search
+    kind = search.kind if search else "all"
     what = "rules" if content == "model" else content if kind == "all" else f"{kind} {content}"
     text = f"{listing.size:,} {what[:-1] if listing.size == 1 else what} from {baskets:,} basket{'s' * (baskets != 1)}"
-    if min_count := listing.about.get("min_count"):
-        text += f", at count {min_count:,} or more ({100 * min_count / baskets:.3g}%)"
+    if search:
+        text += f", at count {search.min_count:,} or more ({100 * search.min_count / baskets:.3g}%)"
     return text + "."
 
 
@@ -140,29 +145,30 @@ def how_read(facts: dict[str, Any]) -> list[str]:
     if not (read := facts.get("input")):
         return []
     skipped = "; ".join(f"{what}: {count:,}" for what, count in read["skipped"].items())
-    return [f"Read as {'; and '.join(read['read_as'][:3])}." + (f" Skipped {skipped}." if skipped else "")]
+    return [printable(f"Read as {'; and '.join(read['read_as'][:3])}.") + (f" Skipped {skipped}." if skipped else "")]
 
 
 def sentences(run: Run, listing: Listing) -> str:
     budget, job, peak = run.site.budget, run.job, peak_bytes(run) - run.outside
-    lines = [*how_read(run.facts), *filter(None, [run.facts.get("note")]), headline(run, listing)]
+    lines = [*how_read(run.facts), *filter(None, [run.facts.get("note")]), headline(listing)]
     lines[-1] += f" Peak memory {format_bytes(peak)} of {format_bytes(budget.total)}."
     if not listing.size and job.command in ("mine", "rules"):
-        thresholds = "--min-support or --min-confidence" if job.command == "rules" else "--min-support"
-        lines.append(
-            f"Nothing passed the thresholds. Try a lower {thresholds}; `streamfim plan` shows what each gives."
-        )
+        lines.append(f"Nothing passed the thresholds. {_looser(run, listing)}".strip())
     return "\n".join(lines)
 
 
-def _listed(row: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, and a page has no room for thousands of names."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return [*map(plain, value[:_LONGEST_LISTED]), *(["…"] if len(value) > _LONGEST_LISTED else [])]
-        if isinstance(value, str) and len(value) > 300:
-            return value[:300] + "…"
-        return "inf" if value == math.inf else value
-
-    return {name: plain(value) for name, value in row.items()}
+def _looser(run: Run, listing: Listing) -> str:
+    """Advice that names only what this job can loosen."""
+    job, search = run.job, listing.metadata.search
+    has_baskets = "input" in run.facts
+    support = "--min-support" if job.support else "--min-count"
+    can_lower = search is not None and search.min_count > 1
+    lower = [support] * (can_lower and has_baskets) + ["--min-confidence"] * (
+        job.command == "rules" and job.min_confidence > 0
+    )
+    limits = ["min_lift", "min_interest", "max_p_value", "min_length", "include", "antecedent", "consequent"]
+    ways = [f"a lower {' or '.join(lower)}"] if lower else []
+    ways += [f"without {' or '.join(given)}"] if (given := list(map(flag_of, filter(job.sets, limits)))) else []
+    ways += ["itemsets that were mined at a lower support"] * (can_lower and not has_baskets)
+    plan = " `streamfim plan` shows how many itemsets each support gives." * (can_lower and has_baskets)
+    return f"Try {', or '.join(ways)}.{plan}" if ways else ""

@@ -1,7 +1,6 @@
 """A result's rows, and how they become Arrow batches."""
 
 import dataclasses
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +14,8 @@ from streamfim.items.arrow import arrow_of
 from streamfim.items.catalog import Catalog
 from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.types import I64Matrix
+from streamfim.memory.ledger import BUFFERS
+from streamfim.results.metadata import Metadata
 from streamfim.results.rows import BYTES_PER_LABEL, Parts, Rows, all_rows, for_each_piece, piece_labels
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Key
@@ -23,18 +24,20 @@ from streamfim.sources.parquet import METADATA_KEY
 Value = TypeVar("Value")
 Numbers = dict[str, NDArray[Any]]
 
-FORMAT_VERSION = 1
 _TEXT_BYTES_PER_LABEL = 6
+_HELD_BETWEEN_BATCHES = 8
+"""A stream that waits for its reader holds one part in this many of what it takes to make a batch."""
 
 
 @dataclass
 class Listing:
+    """The rows of a result as item numbers and counts, with all that it takes to name them."""
+
     site: Site
     catalog: Catalog
     parts: Parts
     size: int
-    about: dict[str, Any]
-    """What a Parquet file carries besides the rows. `content` says what they are."""
+    metadata: Metadata
 
     set_columns: ClassVar[tuple[str, ...]] = ("items",)
     figure_columns = 1
@@ -57,8 +60,7 @@ class Listing:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        about = json.dumps({"format": FORMAT_VERSION, **self.about})
-        return self.batch(self.no_rows).schema.with_metadata({METADATA_KEY: about})
+        return self.batch(self.no_rows).schema.with_metadata({METADATA_KEY: self.metadata.to_json()})
 
     def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -68,20 +70,31 @@ class Listing:
 
     def mapped(self, convert: Callable[[pa.RecordBatch], Value]) -> Iterator[Value]:
         """Each batch in order, named and converted on all threads."""
-        pieces = (piece for rows in all_rows(self.parts) for piece in self._bounded(rows))
-        with self.site.buffers(BYTES_PER_LABEL * min(piece_labels(self.site), 64 * self.size)):
-            yield from self.site.ordered(pieces, lambda rows: convert(self.batch(rows)))
+        with self.site.buffers(self._bytes_per_thread):
+            yield from self.site.ordered(self._all_pieces(), lambda rows: convert(self.batch(rows)))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """For a reader who may keep several streams open. Once memory is short, a new one does not work ahead."""
+        ledger, size = self.site.ledger, self._bytes_per_thread
+        if ledger.ungranted > 3 * size * self.site.threads:
+            yield from self.mapped(lambda batch: batch)
+            return
+        with ledger.reserve(BUFFERS, size // _HELD_BETWEEN_BATCHES):
+            for rows in self._all_pieces():
+                with ledger.reserve(BUFFERS, size):
+                    batch = self.batch(rows)
+                yield batch
 
     def table(self) -> pa.Table:
         batches: dict[Key, list[pa.RecordBatch]] = {}
 
         def name(rows: Rows, key: Key) -> None:
-            batches[key] = [self.batch(piece) for piece in self._bounded(rows, slack=32)]
+            batches[key] = [self.batch(piece) for piece in self.pieces(rows, slack=32)]
 
         for_each_piece(self.site, self.parts, name)
         return pa.Table.from_batches([batch for key in sorted(batches) for batch in batches[key]], self.schema)
 
-    def _bounded(self, rows: Rows, slack: int = 1) -> Iterator[Rows]:
+    def pieces(self, rows: Rows, slack: int = 1) -> Iterator[Rows]:
         """Long names make for shorter pieces."""
         most, lengths = slack * _TEXT_BYTES_PER_LABEL * piece_labels(self.site), self._name_lengths
         if len(rows.sets.items) * self._longest_name + 32 * rows.figures.size <= most:
@@ -90,6 +103,13 @@ class Listing:
         weights = offsets_of(lengths[rows.sets.items])[rows.sets.offsets[:: rows.sides]]
         for start, stop in ranges_within(weights + 8 * len(self.schema) * np.arange(len(weights)), most):
             yield rows.slice(start, stop)
+
+    def _all_pieces(self) -> Iterator[Rows]:
+        return (piece for rows in all_rows(self.parts) for piece in self.pieces(rows))
+
+    @property
+    def _bytes_per_thread(self) -> int:
+        return BYTES_PER_LABEL * min(piece_labels(self.site), 64 * self.size)
 
     @cached_property
     def _name_lengths(self) -> NDArray[np.uint32]:

@@ -16,6 +16,7 @@ from streamfim.items.spans import Spans
 from streamfim.jit.types import I64
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
+from streamfim.results.checksum import ChecksummedSink
 from streamfim.results.listing import Listing
 
 _CHUNKS_PER_GROUP = 24
@@ -25,7 +26,7 @@ _FOOTER_SHARE = 0.35
 
 
 def write_parquet(listing: Listing, file: IO[bytes]) -> int:
-    site, catalog, counted = listing.site, listing.catalog, _Counted(file)
+    site, catalog, counted = listing.site, listing.catalog, ChecksummedSink(file)
     chunk_bytes = max(1, min(site.working // 3, 48 * MIB) // _CHUNKS_PER_GROUP)
     # Every row group repeats the whole dictionary, so it is only worth having if it is small.
     if catalog.keys.type == pa.string() and catalog.keys.nbytes <= min(chunk_bytes, 32 * listing.size):
@@ -33,6 +34,7 @@ def write_parquet(listing: Listing, file: IO[bytes]) -> int:
     schema = listing.schema
     paths = (field.name + ".list.element" * is_list(field.type) for field in schema if field.type != pa.float64())
     options = {"use_dictionary": list(paths), "write_statistics": False, "store_schema": False}
+    options["write_page_checksum"] = True
     chunks = _even_chunks(listing.mapped(lambda batch: (batch, _weights(batch))), chunk_bytes)
     with contextlib.ExitStack() as stack:
         stack.enter_context(site.ledger.reserve(BUFFERS, min(1024 * listing.size, _CHUNKS_PER_GROUP * chunk_bytes)))
@@ -48,6 +50,10 @@ def write_parquet(listing: Listing, file: IO[bytes]) -> int:
             writer.write_table(group, len(group))
             site.profile.advance(len(group))
             del group
+        counted.hold_ending()
+        writer.close()
+        sink.flush()
+        counted.finish()
     return counted.size
 
 
@@ -85,25 +91,3 @@ def _weights(batch: pa.RecordBatch) -> I64:
             text = offsets_of(Spans.of_arrow(values).lengths)
             weights += text[view(column.offsets)] if is_list(column.type) else text
     return weights
-
-
-class _Counted:
-    """Arrow asks a file for its position, which a pipe cannot tell."""
-
-    closed = False
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.size = 0
-
-    def write(self, data: bytes) -> None:
-        self.size += self._file.write(data)
-
-    def tell(self) -> int:
-        return self.size
-
-    def flush(self) -> None:
-        self._file.flush()
-
-    def close(self) -> None:
-        """The file is its owner's to close."""

@@ -1,7 +1,9 @@
-"""Reading back the itemsets, rules and models that were written as Parquet."""
+"""Reading back the itemsets, rules and models that were written as Parquet.
 
-import json
-from typing import Any
+Other programs may have filtered or rewritten the file, so nothing in it is taken on trust.
+"""
+
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,86 +12,174 @@ import pyarrow.compute as pc
 from streamfim.config.job import MEASURES
 from streamfim.errors import InputError
 from streamfim.items import census
-from streamfim.items.arrow import view
+from streamfim.items.arrow import is_list, view
 from streamfim.items.catalog import Catalog
 from streamfim.items.cleaning import CLASS_MARK
 from streamfim.items.names import Names
 from streamfim.items.sets import Sets
-from streamfim.items.spans import Spans
+from streamfim.items.spans import Spans, check_lengths
+from streamfim.jit.types import I64, I64Matrix
 from streamfim.memory.ledger import BUFFERS
-from streamfim.results.listing import FORMAT_VERSION
+from streamfim.results import checksum
+from streamfim.results.metadata import LaterFormat, Metadata
 from streamfim.results.rows import BYTES_PER_LABEL, Rows, piece_labels, sort_sets, take_sets
 from streamfim.results.writers import concatenated
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
-from streamfim.sources.files import stamp
+from streamfim.sources.files import stamp, unreadable
 from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
 
-_COLUMNS = {
-    "itemsets": (("items",), ("count",)),
-    "rules": (("antecedent", "consequent"), ("count", "antecedent_count", "consequent_count")),
-}
-_COMMANDS = {"itemsets": "mine", "rules": "rules", "model": "train"}
+_COMMANDS = {"itemsets": "mine", "rules": "rules", "model": "train --class-column COLUMN"}
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class Saved:
+    """A Parquet file of results, open and with its metadata checked."""
+
     def __init__(self, site: Site, path: str, *contents: str) -> None:
         """The file must hold one of `contents`."""
         self._site, self.path = site, path
         advice = f"Make one with: streamfim {_COMMANDS[contents[0]]} INPUT -o FILE.parquet"
-        self._file = ParquetFile(site, path) if stamp(path) and _starts_as_parquet(path) else None
-        described = ((self._file and self._file.schema.metadata) or {}).get(METADATA_KEY.encode())
-        if not described:
-            raise InputError(f"{path} is not a Parquet file of {contents[0]} that streamfim wrote. {advice}")
-        self.about: dict[str, Any] = json.loads(described)
-        if self.about.pop("format") > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a later streamfim. Upgrade to read it.")
-        if self.about["content"] not in contents:
-            raise InputError(f"{path} holds {self.about['content']}, not {contents[0]}. {advice}")
-
-    @property
-    def extra(self) -> tuple[str, ...]:
-        assert self._file
-        return tuple(name for name in MEASURES if name in self._file.schema.names)
+        not_ours = InputError(f"{path} is not a Parquet file of {contents[0]} that streamfim wrote. {advice}")
+        try:
+            if not stamp(path) or not _starts_as_parquet(path):
+                raise not_ours
+            self.is_as_written = self._has_checksum()
+        except OSError as error:
+            raise unreadable(path, error) from None
+        self._file = ParquetFile(site, path)
+        with self._file.translating_errors():
+            described, self._column_names = self._file.schema.metadata or {}, self._file.schema.names
+        if METADATA_KEY.encode() not in described:
+            raise not_ours
+        try:
+            self.metadata = Metadata.from_json(described[METADATA_KEY.encode()])
+        except LaterFormat:
+            raise InputError(f"{path} was written by a later streamfim. Upgrade to read it.") from None
+        except ValueError as error:
+            raise InputError(f"The metadata of {path} is damaged: {error}.") from None
+        if self.metadata.content not in contents:
+            raise InputError(f"{path} holds {self.metadata.content}, not {contents[0]}. {advice}")
+        is_itemsets = self.metadata.content == "itemsets"
+        self._set_columns = ["items"] if is_itemsets else ["antecedent", "consequent"]
+        self._count_columns = ["count"] if is_itemsets else ["count", "antecedent_count", "consequent_count"]
+        self.extra = () if is_itemsets else tuple(name for name in MEASURES if name in self._column_names)
+        """The extra measures. All but `improvement` are worked out again from the counts."""
 
     def load(self) -> tuple[Catalog, Spool, int]:
         """The items, the rows, and their number."""
-        assert self._file
-        site, names, numbered = self._site, Names(self._site.ledger), self._site.spool()
-        set_columns, figure_columns = _COLUMNS.get(self.about["content"], _COLUMNS["rules"])
-        kept_floats = [name for name in self.extra if name == "improvement"]
-        size = self._file.metadata.num_rows
-        with site.recording(f"read {self.about['content']}", reads="source") as record, self._file.translating_errors():
+        site, content, size = self._site, self.metadata.content, 0
+        names, numbered = Names(site.ledger), site.spool()
+        columns = [*self._set_columns, *self._count_columns, *(name for name in self.extra if name == "improvement")]
+        for column in columns:
+            if self._column_names.count(column) != 1:
+                raise self.refusal(f"it must have one column named {column}")
+        with site.recording(f"read {content}", reads="source") as record, self._file.translating_errors():
             site.profile.begin_sweep((stamp(self.path) or [0])[0])
-            kind = self._file.schema.field(set_columns[0]).type.value_type
+            kind = self._item_type()
             with site.ledger.reserve(BUFFERS, BYTES_PER_LABEL * piece_labels(site)):
-                for batch in self._file.batches([*set_columns, *figure_columns, *kept_floats], piece_labels(site) // 2):
-                    sides = Sets.joined([self._numbered(batch, column, names) for column in set_columns])
-                    rows = np.arange(sides.size).reshape(len(set_columns), -1).T.ravel()
-                    figures = np.column_stack(
-                        [view(batch.column(name)).view(np.int64) for name in (*figure_columns, *kept_floats)]
-                    )
-                    Rows(take_sets(sides, rows), figures).store(numbered)
+                for batch in self._file.batches(columns, piece_labels(site) // 2):
+                    if batch.num_rows:
+                        self._rows(batch, names, kind).store(numbered)
+                    size += batch.num_rows
+                if size != self._file.metadata.num_rows:
+                    raise self.refusal(f"it has {size:,} rows, but its footer says {self._file.metadata.num_rows:,}")
                 keys = names.spans.to_arrow(kind)
                 del names
-                catalog = Catalog.in_order(keys, np.zeros(len(keys), np.int64), self.about["baskets"])
+                keys.validate(full=True)
+                catalog = Catalog.in_order(keys, np.zeros(len(keys), np.int64), self.metadata.baskets)
                 census.hold_item_table(site, catalog.keys, catalog)
                 labels, spool = view(pc.sort_indices(keys)).argsort().astype(np.uint32), site.spool()
                 for stored in map(Rows.of_block, numbered):
-                    sets = Sets(labels[stored.sets.items], stored.sets.offsets)
-                    sort_sets(sets)
-                    Rows(sets, stored.figures).store(spool)
+                    rows = Rows(Sets(labels[stored.sets.items], stored.sets.offsets), stored.figures)
+                    sort_sets(rows.sets)
+                    if not self.is_as_written and _repeats_an_item(rows):
+                        raise self.refusal("a row has the same item twice")
+                    rows.store(spool)
             record.bytes_read = site.profile.progress.done
         return catalog, spool, size
 
-    def _numbered(self, batch: pa.RecordBatch, column: str, names: Names) -> Sets:
+    def refusal(self, fault: str) -> InputError:
+        return InputError(f"{self.path} is damaged or has been edited: {fault}.")
+
+    def _has_checksum(self) -> bool:
+        try:
+            return checksum.verify(self.path)
+        except ValueError as error:
+            raise InputError(f"{self.path} is a truncated or damaged Parquet file: {error}.") from None
+
+    def _item_type(self) -> pa.DataType:
+        kinds = set()
+        for column in self._set_columns:
+            declared = self._file.schema.field(column).type
+            kind = declared.value_type if is_list(declared) else pa.null()
+            kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+            if not pa.types.is_integer(kind) and kind not in _TEXT_TYPES:
+                raise self.refusal(f"its column {column} is {declared}, not a list of text or integers")
+            kinds.add(pa.int64() if pa.types.is_integer(kind) else pa.string())
+        return kinds.pop() if len(kinds) == 1 and self.metadata.content != "model" else pa.string()
+
+    def _rows(self, batch: pa.RecordBatch, names: Names, kind: pa.DataType) -> Rows:
+        sides = Sets.joined([self._numbered(batch, column, names, kind) for column in self._set_columns])
+        by_row = np.arange(sides.size).reshape(len(self._set_columns), -1).T.ravel()
+        figures = [self._numbers(batch, column, pa.int64()) for column in self._count_columns]
+        if not are_possible(np.column_stack(figures), self.metadata.baskets):
+            raise self.refusal(f"it has counts that {self.metadata.baskets:,} baskets cannot give")
+        if "improvement" in self.extra:
+            figures.append(self._numbers(batch, "improvement", pa.float64()))
+        return Rows(take_sets(sides, by_row), np.column_stack(figures))
+
+    def _numbers(self, batch: pa.RecordBatch, column: str, kind: pa.DataType) -> I64:
+        """The bits of the column as `kind`, to which it must convert without loss."""
+        values = batch.column(column)
+        is_numeric = any(test(values.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
+        if not is_numeric or values.null_count:
+            raise self.refusal(f"its column {column} has values that are not numbers")
+        # A narrow float has rounded the larger counts already.
+        if kind == pa.int64() and pa.types.is_floating(values.type):
+            exact_up_to = 2 << np.finfo(f"f{values.type.byte_width}").nmant
+            if view(values).max() >= exact_up_to:
+                raise self.refusal(f"its column {column} is {values.type}, which cannot hold such counts exactly")
+        try:
+            return view(values.cast(kind)).view(np.int64)
+        except pa.ArrowInvalid:
+            raise self.refusal(f"its column {column} has values that are not whole numbers") from None
+
+    def _numbered(self, batch: pa.RecordBatch, column: str, names: Names, kind: pa.DataType) -> Sets:
         lists = batch.column(column)
-        values, offsets = lists.flatten(), view(lists.offsets).astype(np.int64)
-        if column == "consequent" and self.about["content"] == "model":
+        lengths, values = view(pc.list_value_length(lists)), lists.flatten()
+        if values.type != kind and getattr(values.type, "value_type", None) != kind:
+            values = values.cast(kind)
+        if lists.null_count or not lengths.all() or not Spans.of_arrow(values).lengths.all():
+            raise self.refusal(f"its column {column} has an empty set or an empty name")
+        if column == "consequent" and self.metadata.content == "model":
+            if lengths.max() > 1:
+                raise self.refusal("a rule has more than one class")
             values = concatenated(CLASS_MARK, values.cast(pa.string()))
-        return Sets(names.add(Spans.of_arrow(values)), offsets - offsets[0])
+        spans = Spans.of_arrow(values)
+        check_lengths(spans)
+        return Sets.from_lengths(names.add(spans), lengths)
+
+
+def are_possible(counts: I64Matrix, baskets: int) -> bool:
+    """Whether so many baskets can give these counts: one column for itemsets, three for rules."""
+    if counts.min() < 1 or counts.max() > baskets:
+        return False
+    if counts.shape[1] == 1:
+        return True
+    both, left, right = counts.T
+    return bool(((both <= np.minimum(left, right)) & (left - both <= baskets - right)).all())
+
+
+def _repeats_an_item(rows: Rows) -> bool:
+    """On one side, or on both sides of a rule."""
+    whole = Sets(rows.sets.items.copy(), np.ascontiguousarray(rows.sets.offsets[:: rows.sides]))
+    sort_sets(whole)
+    is_repeat = whole.items[1:] == whole.items[:-1]
+    is_repeat[whole.offsets[1:-1] - 1] = False
+    return bool(is_repeat.any())
 
 
 def _starts_as_parquet(path: str) -> bool:
-    with open(path, "rb") as file:  # noqa: PTH123
+    with Path(path).open("rb") as file:
         return file.read(len(MAGIC)) == MAGIC

@@ -10,14 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from streamfim.errors import InputError
 from streamfim.items.arrow import arrow_of, flags, is_list, lists_of, text_scalar, view
 from streamfim.items.spans import Spans
 from streamfim.results.listing import Listing
+from streamfim.results.metadata import MINED
 from streamfim.results.parquet import write_parquet
 
 
 def write(listing: Listing, file: IO[bytes], form: str) -> int:
     """Returns the number of bytes."""
+    if form == "txt" and listing.metadata.content not in MINED:
+        raise InputError(f"FIMI text cannot hold {listing.metadata.content}. Write Parquet, CSV or JSON Lines.")
     if form == "parquet":
         return write_parquet(listing, file)
     size = file.write((",".join(listing.schema.names) + "\n").encode()) if form == "csv" else 0

@@ -1,5 +1,6 @@
 """Between the first pass and the second: which items are frequent."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
 from streamfim.scheduler.read import Input, Spooled
 from streamfim.scratch.spool import Spool
+
+log = logging.getLogger("streamfim")
 
 ITEM_OPTIONS = ("include", "exclude", "antecedent", "consequent")
 _NAMES_TO_SUGGEST_FROM = 20_000
@@ -49,6 +52,8 @@ def total_items(team: Team, job: Job, read: Input) -> Items:
     with team.recording("count items") as record:
         editions, cuts = team.each(_editions, read.spooled), []
         bin_count = job.bins if job.bins is not None else bins.USUAL_BINS * bool(job.class_column)
+        if job.bins and read.facts.layout != "table":
+            raise InputError(f"--bins cuts the columns of --layout table, but this input's is {read.facts.layout}.")
         if bin_count and read.facts.layout == "table":
             columns = [name for name in read.facts.columns if name != read.facts.class_column]
             values = team.gather(bins.numeric_values, editions, normalised_texts(columns, job.fold_case))
@@ -76,15 +81,19 @@ def check_names(team: Team, job: Job, read: Input, items: Items) -> None:
     for option, given in wanted.items():
         for name in given:
             if name not in known:
-                common = _frequent(
-                    team,
-                    read,
-                    items,
-                    items.count_of_nth(_NAMES_TO_SUGGEST_FROM) + (items.distinct > _NAMES_TO_SUGGEST_FROM),
-                )
-                raise unknown_item(option, name, common.names)
+                is_cut = items.distinct > _NAMES_TO_SUGGEST_FROM
+                common = _frequent(team, read, items, items.count_of_nth(_NAMES_TO_SUGGEST_FROM) + is_cut)
+                report_absent(option, name, common.names)
             if option != "exclude" and name in wanted["exclude"]:
                 raise InputError(f"{name!r} is given to both {flag_of(option)} and --exclude.")
+
+
+def report_absent(option: str, name: str, known: pa.Array, what: str = "no item") -> None:
+    """An error, but for --exclude: a job that runs every week may well meet a week without that item."""
+    error = unknown_item(option, name, known, what)
+    if option != "exclude":
+        raise error
+    log.warning("%s The run goes on.", error)
 
 
 def unknown_item(option: str, name: str, known: pa.Array, what: str = "no item") -> InputError:

@@ -34,6 +34,11 @@ def expand(inputs: Sequence[str]) -> list[str]:
     return list(files.values())
 
 
+def exists(name: str) -> bool:
+    """Whether a name is that of a file or a folder, or a glob that matches one."""
+    return bool(_matches(name))
+
+
 def held_bytes(files: Iterable[str]) -> int:
     """The memory that a run needs to keep track of these files."""
     return sum(_BYTES_PER_FILE + len(file) * (1 if file.isascii() else 4) for file in files)
@@ -53,8 +58,7 @@ def unreadable(file: str, error: OSError) -> InputError:
 
 
 def _files_of(name: str) -> Iterator[str]:
-    name = os.path.expanduser(name)  # noqa: PTH111
-    matches = [name] if os.path.lexists(name) else sorted(_glob(name))
+    matches = _matches(name)
     if not matches:
         raise InputError(f"No file matches {name}." if glob.has_magic(name) else f"There is no file {name}.")
     is_empty = True
@@ -68,6 +72,11 @@ def _files_of(name: str) -> Iterator[str]:
             yield from (str(Path(folder, file)) for file in files)
     if is_empty:
         raise InputError(f"There are no data files in {name}.")
+
+
+def _matches(name: str) -> list[str]:
+    name = os.path.expanduser(name)  # noqa: PTH111
+    return [name] if os.path.lexists(name) else sorted(_glob(name)) if glob.has_magic(name) else []
 
 
 def _glob(pattern: str) -> list[str]:
