@@ -68,7 +68,11 @@ def test_the_report(shop, tmp_path):
     ]
     for one in report["passes"]:
         assert {"reads", "store", "seconds", "bytes_read", "bytes_written", "memory", "why"} <= one.keys()
-        assert 0 < one["peak_rss_bytes"] <= report["peak_rss_bytes"] <= report["budget_bytes"] >= one["planned_bytes"]
+        assert 0 < one["peak_rss_bytes"] <= report["peak_rss_bytes"] <= report["budget_bytes"]
+        assert one["planned_bytes"] == sum(one["memory"].values())
+    by_name = {one["name"]: one for one in report["passes"]}
+    assert by_name["count pairs"]["memory"]["count store"] > 0
+    assert "count store" not in by_name["write"]["memory"]
     rerun = tmp_path / "again.yaml"
     rerun.write_text(json.dumps(report["job"]))
     before = (tmp_path / "out.parquet").read_bytes()
@@ -100,6 +104,13 @@ def test_the_report(shop, tmp_path):
         (["shop.csv", "-o", "out.xlsx"], [".parquet"]),
         (["shop.csv", "-o", "nowhere/out.csv"], ["no folder nowhere"]),
         (["shop.csv", "-o", "shop.csv"], ["reads"]),
+        (["shop.csv", "--item-column", "a", "--item-column", "b"], ["--item-column takes one value", "a, b"]),
+        (["shop.csv", "-o", "a.csv", "--output", "b.csv"], ["--output takes one value"]),
+        (["shop.csv", "-o", "x.json", "--format", "jsonl", "--report", "./x.json"], ["x.json", "writes its results"]),
+        (["shop.csv", "-o", ""], ["not the name of a file"]),
+        (["shop.csv", "--bins", "3"], ["--layout table"]),
+        (["-", "--item-map", "-"], ["only once"]),
+        (["-", "--resume", "--work-dir", "."], ["no checkpoints"]),
         (["shop.csv", "--resume"], ["--work-dir"]),
         (["-", "--cluster", "tcp://127.0.0.1:1"], ["standard input"]),
     ],
@@ -108,7 +119,9 @@ def test_bad_usage_is_one_line_and_harms_no_output(shop, write, tmp_path, argume
     write("empty.csv", ""), write("out.csv", "precious")
     (tmp_path / "dangling.csv").symlink_to("gone")
     before = sorted(tmp_path.iterdir())
-    done = command("mine", "--quiet", "-o", "out.csv", *arguments, cwd=tmp_path, input="")
+    done = command(
+        "mine", "--quiet", *([] if "-o" in arguments else ["-o", "out.csv"]), *arguments, cwd=tmp_path, input=""
+    )
     assert_refused(done, *words)
     assert done.stderr.count("\n") == 1
     assert (sorted(tmp_path.iterdir()), (tmp_path / "out.csv").read_text()) == (before, "precious")

@@ -5,6 +5,7 @@ import math
 import duckdb
 import polars as pl
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -27,7 +28,10 @@ def test_parquet_and_json_lines_are_lossless(tmp_path, baskets):
         rows, lines = result.to_arrow().to_pylist(), (tmp_path / "out.jsonl").read_text().split("\n")[:-1]
         assert pq.read_table(tmp_path / "out.parquet").to_pylist() == rows
         assert streamfim.load(tmp_path / "out.parquet").to_arrow().to_pylist() == rows
-        assert repr([json.loads(line, parse_constant=pytest.fail) for line in lines]) == repr(rows)
+        finite = [{name: None if value == math.inf else value for name, value in row.items()} for row in rows]
+        assert repr([json.loads(line, parse_constant=pytest.fail) for line in lines]) == repr(finite)
+        assert pyarrow.json.read_json(tmp_path / "out.jsonl").to_pylist() == finite
+        assert pl.read_ndjson(tmp_path / "out.jsonl").to_dicts() == finite
     assert math.inf in result.to_arrow()["conviction"].to_pylist()
 
 
@@ -130,3 +134,27 @@ def test_results_and_reports_show_as_tables_with_names_as_text():
     found.close()
     with pytest.raises(streamfim.StreamfimError, match="closed"):
         found.to_arrow()
+
+
+def test_many_streams_of_one_result_can_be_open_in_a_small_budget():
+    found = streamfim.mine([list(range(17))], memory="256MiB", threads=2)
+    streams = [found.batches() for _ in range(12)]
+    firsts = [next(stream) for stream in streams]
+    whole = found.to_arrow()
+    for first, stream in zip(firsts, streams, strict=True):
+        assert pa.Table.from_batches([first, *stream], found.schema).equals(whole)
+
+
+def test_recommendations_are_not_written_as_fimi_text(tmp_path):
+    with pytest.raises(streamfim.InputError, match="FIMI text cannot hold recommendations"):
+        streamfim.rules([["tea", "jam"]]).recommend(["tea"]).write(tmp_path / "out.txt")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_report_lists_long_sets_cut_short_and_in_the_order_of_head():
+    baskets = [[f"{item:04}" for item in range(start, 600)] for start in (0, 100, 200)]
+    found = streamfim.mine(baskets, kind="closed")
+    expected = [row | {"items": [*row["items"][:40], "…"]} for row in found.head().to_pylist()]
+    assert found.report.strongest == expected
+    assert found.report.by_size == {"400": 1, "500": 1, "600": 1}
+    assert len(found.head(0)) == 0
