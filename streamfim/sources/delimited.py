@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.config.values import WHITESPACE
+from streamfim.errors import LimitError
 from streamfim.items.sets import offsets_of
 from streamfim.items.spans import Tokens
 from streamfim.sources import cells, dialect, guard, packed
@@ -21,7 +22,7 @@ from streamfim.sources.shape import Rows
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import Chunk, TextFile
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
+_SAMPLE_ROWS, _SAMPLE_CELLS, _MOST_COLUMNS = 200, 50_000, 50_000
 _TOTALS = ("total", "totals", "total:", "grand total", "subtotal")
 _MARK = "\ufeff"
 """Where files were joined, each header may still have its byte-order mark."""
@@ -76,6 +77,8 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         names, body = [str(column + 1) for column in range(max(map(len, rows), default=0))], rows
     if kind == "baskets" and job.item_column and (read := packed.open_rows(reading, text.name, names, body)):
         return read
+    if kind != "baskets" and len(names) > _MOST_COLUMNS:
+        raise LimitError(f"{text.name} has more than the limit of {_MOST_COLUMNS:,} columns. Give it as order lines.")
     layout = resolve(reading, text.name, kind, names)
     if kind == "baskets" and not (job.layout or job.class_column or job.header):
         kept = [[cell for at, cell in enumerate(row) if at not in layout.ignored] for row in [names, *body]]
@@ -114,7 +117,7 @@ def _sample(text: TextFile) -> tuple[Rows, list[int]]:
     with found[0].rows() as tokens:
         data = tokens.names.data.tobytes()
         for start, stop in pairwise(tokens.offsets[: 10 * _SAMPLE_ROWS].tolist()):
-            names = tokens.names.slice(start, min(stop, start + _SAMPLE_CELLS))
+            names = tokens.names.slice(start, min(stop, start + _MOST_COLUMNS + 1))
             spans = zip(names.starts.tolist(), names.ends.tolist(), strict=True)
             row = [data[begin:end].decode().strip() for begin, end in spans]
             if any(row):

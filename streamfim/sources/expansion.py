@@ -41,6 +41,11 @@ def pieces(reading: Reading, origin: str, columns: Columns, keeps_codes: bool = 
         yield columns
 
 
+def approximate_bytes(columns: Columns) -> int:
+    """For showing progress. Arrow's own `nbytes` fails on string views in version 21."""
+    return sum(_size(column, 1 << 24, keeps_codes=True) for column in columns[:100])
+
+
 def check_row(reading: Reading, origin: str, size: int) -> None:
     if size > 2 * reading.longest_line:
         raise LimitError(

@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamfim.errors import InputError
 from streamfim.sources import wide
 from streamfim.sources.batches import BatchReader, sample_rows
-from streamfim.sources.expansion import BYTES_PER_VALUE, Columns
+from streamfim.sources.expansion import BYTES_PER_VALUE, Columns, approximate_bytes
 from streamfim.sources.layout import columns_given, folded
 from streamfim.sources.reading import Reading, Tasks
 
@@ -106,7 +106,7 @@ def _slices(reading: Reading, columns: list[_Column], start: int, stop: int) -> 
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise InputError(f"The input has values that cannot be items or keys: {error}") from None
         batch = [values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values for values in batch]
-        reading.site.profile.advance(sum(values.nbytes for values in batch) if len(batch) < 100 else 0)
+        reading.site.profile.advance(approximate_bytes(batch))
         yield batch
         start, rows = start + taken, min(most_rows, taken + taken // 4 + 1)
 

@@ -12,7 +12,7 @@ from streamfim.errors import InputError
 from streamfim.items.arrow import arrow_of, lists_of
 from streamfim.items.sets import offsets_of
 from streamfim.items.spans import Spans
-from streamfim.sources import frames
+from streamfim.sources import expansion, frames
 from streamfim.sources.batches import BatchReader
 from streamfim.sources.reading import Reading, Tasks
 
@@ -44,9 +44,10 @@ def _batch_tasks(reading: Reading, origin: str, form: str, batches: Batches) -> 
         columns = batch.columns
         if batch.schema != schema:
             schema, reader = batch.schema, BatchReader(reading, origin, form, batch.schema, columns.copy)
-        reading.site.profile.advance(batch.nbytes if batch.num_columns < 100 else 0)
         for start in range(0, batch.num_rows, reader.rows_per_batch):
-            yield reader.read([columns[at].slice(start, reader.rows_per_batch) for at in reader.used])
+            piece = [columns[at].slice(start, reader.rows_per_batch) for at in reader.used]
+            reading.site.profile.advance(expansion.approximate_bytes(piece))
+            yield reader.read(piece)
 
 
 def _stream_batches(source: Any) -> Batches:

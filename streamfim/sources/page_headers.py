@@ -5,14 +5,14 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow.parquet as pq
 
+from streamfim.sources import thrift
+
 DICTIONARY_ENCODINGS = (2, 8)
 PREFIX_ENCODING = 7
 """DELTA_BYTE_ARRAY, which stores only what each value does not share with the one before."""
 
-# The numbers of fields and types are those of parquet.thrift and of Thrift's compact protocol.
+# The numbers of fields in parquet.thrift.
 _DECODED, _STORED, _DATA, _DICTIONARY, _DATA_V2 = 2, 3, 5, 7, 8
-_TRUE, _FALSE, _INTEGERS, _BYTES, _STRUCT = 1, 2, (4, 5, 6), 8, 12
-_DEEPEST = 8
 
 
 class Page(NamedTuple):
@@ -38,10 +38,10 @@ def pages_of(file: IO[bytes], column: pq.ColumnChunkMetaData) -> Iterator[Page]:
     while position < end and values > 0:
         file.seek(position)
         try:
-            page = _page(_struct(file, _DEEPEST), file.tell())
+            page = _page(thrift.struct(file), file.tell())
             values -= 0 if page.is_dictionary else page.values
             is_sound = values >= 0 and page.stored <= column.total_compressed_size
-        except (LookupError, TypeError, ValueError):
+        except thrift.ERRORS:
             is_sound = False
         if not is_sound:
             raise ValueError(f"the page header at byte {position:,} is damaged")
@@ -50,47 +50,10 @@ def pages_of(file: IO[bytes], column: pq.ColumnChunkMetaData) -> Iterator[Page]:
 
 
 def _page(header: dict[int, Any], start: int) -> Page:
-    sizes = (start, _size(header[_STORED]), _size(header[_DECODED]))
+    sizes = (start, thrift.size(header[_STORED]), thrift.size(header[_DECODED]))
     if _DATA_V2 in header:
         fields = header[_DATA_V2]
-        values, encoding, definitions, repetitions = (_size(fields[number]) for number in (1, 4, 5, 6))
+        values, encoding, definitions, repetitions = (thrift.size(fields[number]) for number in (1, 4, 5, 6))
         return Page(*sizes, values, encoding, False, (repetitions, definitions), bool(fields.get(7, True)))
     fields = header[_DATA if _DATA in header else _DICTIONARY]
-    return Page(*sizes, _size(fields[1]), _size(fields[2]), _DATA not in header)
-
-
-def _size(value: int) -> int:
-    if not 0 <= value < 1 << 31:
-        raise ValueError
-    return value
-
-
-def _struct(file: IO[bytes], depth: int) -> dict[int, Any]:
-    """As far as page headers use the protocol: flags, integers, bytes and structs."""
-    fields: dict[int, Any] = {}
-    number = 0
-    while byte := file.read(1)[0]:
-        number = number + (byte >> 4) if byte >> 4 else _varint(file) >> 1
-        kind = byte & 15
-        if kind in _INTEGERS:
-            zigzag = _varint(file)
-            fields[number] = zigzag >> 1 ^ -(zigzag & 1)
-        elif kind in (_TRUE, _FALSE):
-            fields[number] = kind == _TRUE
-        elif kind == _BYTES:
-            file.seek(_size(_varint(file)), 1)
-        elif kind == _STRUCT and depth:
-            fields[number] = _struct(file, depth - 1)
-        else:
-            raise ValueError
-    return fields
-
-
-def _varint(file: IO[bytes]) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = file.read(1)[0]
-        value |= (byte & 127) << shift
-        if byte < 128:
-            return value
-    raise ValueError
+    return Page(*sizes, thrift.size(fields[1]), thrift.size(fields[2]), _DATA not in header)

@@ -16,14 +16,16 @@ from streamfim.items.arrow import is_list
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
+from streamfim.sources import footer
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk, Load
 from streamfim.sources.stream import Stream
 
 MAGIC = b"PAR1"
 METADATA_KEY = "streamfim"
 """In the schema of saved results."""
-_FOOTER_GROWTH = 8
-_PAGE_SHARE = 0.5
+_PAGE_SHARE, _FOOTER_SHARE = 0.5, 0.65
+_DECODER_BYTES = 16 * KIB
+"""For each column, besides its pages."""
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -40,11 +42,14 @@ class ParquetFile:
     def __init__(self, site: Site, path: str) -> None:
         self.path = path
         self._site = site
-        with self.translating_errors(), pa.OSFile(path) as file:
-            tail = file.read_at(8, max(0, file.size() - 8))
-            footer_bytes = int.from_bytes(tail[:4], "little") if tail.endswith(MAGIC) else 0
-            site.ledger.charge(BUFFERS, _FOOTER_GROWTH * footer_bytes * (footer_bytes < file.size()), self)
-            with pq.ParquetFile(file) as opened:
+        with self.translating_errors():
+            with Path(path).open("rb") as raw:
+                size = footer.parsed_bytes(raw)
+            if size > _FOOTER_SHARE * site.budget.capacity:
+                what = f"the footer of {path}, which takes {format_bytes(size)}"
+                raise site.budget.shortage(what, size, _FOOTER_SHARE, "write the file with fewer row groups")
+            site.ledger.charge(BUFFERS, size, self)
+            with pa.OSFile(path) as file, pq.ParquetFile(file) as opened:
                 self.metadata, self.schema = opened.metadata, opened.schema_arrow
                 self.leaves: dict[str, list[int]] = defaultdict(list)
                 """The positions of the stored columns that make up each field."""
@@ -128,7 +133,8 @@ class RowGroup:
 
     def _needs(self, leaves: list[int]) -> int:
         chunks = [self._chunks[at] for at in leaves]
-        return sum(one.page_bytes + min(one.metadata.total_compressed_size, self._buffer_bytes) for one in chunks)
+        buffers = sum(min(chunk.metadata.total_compressed_size, self._buffer_bytes) for chunk in chunks)
+        return buffers + sum(chunk.page_bytes + _DECODER_BYTES for chunk in chunks)
 
     def _check_text(self, batch: pa.RecordBatch) -> None:
         for position, values in enumerate(batch.columns):

@@ -1,5 +1,6 @@
 """A damaged Parquet page gives its rows or a message, and never a traceback."""
 
+import contextlib
 import io
 import itertools
 
@@ -11,7 +12,7 @@ from streamfim import InputError
 from streamfim.memory.budget import Budget
 from streamfim.runtime.site import Site
 from streamfim.scratch.folder import WorkFolder
-from streamfim.sources import pages
+from streamfim.sources import footer, pages
 from streamfim.sources.page_headers import pages_of
 from streamfim.sources.parquet import ParquetFile
 from tests.sources.mutation import mutants
@@ -64,6 +65,14 @@ def test_damaged_headers(write):
 def test_damaged_pages_with_checksums_are_never_misread(write):
     for content, rng in mutants(originals(False, write_page_checksum=True), 5, PIECES):
         assert rows_of(write("in.parquet", content), rng) in (None, TABLE["items"].to_pylist())
+
+
+def test_damaged_footers_are_sized_or_refused():
+    files = [content for content, _ in originals(True)]
+    footers = [(file, range(len(file) - 8 - int.from_bytes(file[-8:-4], "little"), len(file))[:100]) for file in files]
+    for content, _ in mutants(footers, 10, PIECES):
+        with contextlib.suppress(ValueError):
+            assert 0 <= footer.parsed_bytes(io.BytesIO(content)) <= 4000 * len(content)
 
 
 def test_the_kernels_stay_within_any_bytes():

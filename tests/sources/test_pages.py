@@ -124,6 +124,14 @@ def test_a_row_that_expands_past_the_budget_is_refused(tmp_path):
         streamfim.mine(table, **options)
 
 
+def test_a_footer_too_large_for_the_budget_is_refused_with_one_that_will_do(tmp_path):
+    path, table = tmp_path / "in.parquet", pa.table([[1] * 700] * 100, list(map(str, range(1, 101))))
+    pq.write_table(table, path, row_group_size=1, write_statistics=False)
+    with pytest.raises(LimitError, match=r"cannot hold the footer.*--memory 320MiB, or write .* fewer row groups"):
+        streamfim.mine(path, layout="onehot", memory="256MiB", ignore_column=list(range(2, 101)))
+    assert spelt(streamfim.mine(path, layout="onehot", memory="320MiB", ignore_column=list(range(2, 101))))
+
+
 @pytest.fixture
 def milk(tmp_path):
     def saved(before, after, **options):

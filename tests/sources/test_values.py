@@ -304,6 +304,13 @@ def test_wide_rows_are_joined_again(tmp_path, layout, working):
         )
 
 
+def test_text_with_too_many_columns(write):
+    with pytest.raises(InputError, match="limit of 50,000 columns"):
+        mine(
+            write("in.csv", ",".join(f"c{at}" for at in range(50_001)) + "\n" + "1," * 50_000 + "1\n"), layout="onehot"
+        )
+
+
 def test_bins_go_to_the_right_one_of_many_columns():
     names = ["a", "a=b", *(f"c{at}" for at in range(300))]
     table = pa.table(
