@@ -107,6 +107,8 @@ def processor() -> str:
 
 def is_in_memory(folder: Path) -> bool:
     """Whether files in this folder take memory, as on tmpfs."""
+    if _IS_WINDOWS:
+        return False
     # Of two mounts on one folder the later one counts.
     mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     real = folder.resolve()
@@ -196,7 +198,7 @@ def _is_plain(word: str) -> bool:
 
 
 def _shell() -> str:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         for parent in _process(os.getpid()).parents():
             name = parent.name().lower().removesuffix(".exe")
             if name in ("cmd", "powershell", "pwsh", "bash", "zsh", "sh", "fish"):
