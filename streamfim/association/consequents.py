@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfim.errors import LimitError
 from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.jit.intrinsics import lowest_bit, popcount
 from streamfim.jit.kernel import kernel
@@ -17,6 +18,8 @@ from streamfim.results.rows import Rows
 from streamfim.scratch.spool import Block
 
 FREE, ANTECEDENT, CONSEQUENT = range(3)
+LONGEST_RULE = 62
+"""A mask is one signed word, and so is the first number past the last mask."""
 
 
 class Stems(NamedTuple):
@@ -30,6 +33,7 @@ class Stems(NamedTuple):
     @classmethod
     def first(cls, itemsets: Rows, sides: U8) -> "Stems":
         """Each itemset with the items that must be in its consequent. `sides` says so of each label."""
+        check_length(int(itemsets.lengths.max(initial=0)))
         masks, extensions = np.empty((2, itemsets.size), np.int64)
         _first_masks(itemsets.sets, sides, masks, extensions)
         return cls(itemsets, np.arange(itemsets.size), masks, extensions)
@@ -61,6 +65,11 @@ class Splits(NamedTuple):
     masks: I64
     keys: I64
     """Of the antecedent, and of the consequent."""
+
+
+def check_length(items: int) -> None:
+    if items > LONGEST_RULE:
+        raise LimitError(f"A rule can have at most {LONGEST_RULE} items. Name fewer items, or set --max-length.")
 
 
 def splits_of(stems: Stems, words: I64, extend: bool) -> Splits:

@@ -2,31 +2,29 @@
 
 import dataclasses
 import functools
-import math
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streamfim.association import consequents, measures, redundancy
-from streamfim.association.consequents import CONSEQUENT, Splits, Stems
-from streamfim.association.measures import RATIOS, Counts, Measures
+from streamfim.association import consequents, explosion, measures, redundancy
+from streamfim.association.consequents import Splits, Stems
+from streamfim.association.criteria import Criteria
+from streamfim.association.measures import Counts, Measures
+from streamfim.association.rule_input import Material
 from streamfim.association.subsets import SubsetCounts
 from streamfim.config.job import MEASURES, Job
 from streamfim.errors import LimitError
 from streamfim.items.catalog import Catalog
-from streamfim.jit.types import F64, I64, U8, Bools, I64Matrix
+from streamfim.jit.types import F64, I64, Bools, I64Matrix
 from streamfim.results.listing import Listing, Numbers
 from streamfim.results.metadata import Metadata
-from streamfim.results.rows import BYTES_PER_LABEL, Parts, Rows, for_each_piece, piece_labels, stored_parts
+from streamfim.results.rows import BYTES_PER_LABEL, Rows, piece_labels, stored_parts
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Key, Spool
 
-MOST_INTERMEDIATE = 100_000_000
-"""Rows that are only a step towards the result may number this many, whatever `--max-results` is."""
 _LARGEST_RUNNING_TOP = 100_000
 
 
@@ -48,20 +46,6 @@ class RuleListing(Listing):
     def numbers(self, figures: I64Matrix) -> Numbers:
         measured = self.measures(figures)
         return {name: getattr(measured, name) for name in (*measures.USUAL, *self.extra)}
-
-
-@dataclass
-class Material:
-    """What rules are made from."""
-
-    catalog: Catalog
-    itemsets: Parts
-    """Those that may be split."""
-    subsets: Parts
-    """Every subset of those, and perhaps more, some of them twice."""
-    subset_count: int
-    sides: U8
-    """For each label, the side that it must be on."""
 
 
 @dataclass
@@ -89,48 +73,52 @@ def rule_listing(site: Site, job: Job, catalog: Catalog, generated: Generated, m
 def generate(site: Site, job: Job, material: Material) -> Generated:
     baskets = material.catalog.baskets
     with site.recording("rules") as record, site.buffers(BYTES_PER_LABEL * piece_labels(site)):
+        is_tested = job.correction == "bonferroni" and "adjusted_p_value" in extra_measures(job)
+        criteria = Criteria(site, job, material, is_tested)
+        explosion.check(site, job, material, criteria)
         counts = SubsetCounts(site, material.subsets, material.subset_count, len(material.catalog))
-        grower = _Grower(site, job, material, counts)
-        rules = grower.grow()
+        grower = _Grower(site, job, material, counts, criteria)
+        try:
+            rules = grower.grow()
+        except _TooMany:
+            raise explosion.refusal(site, job, material, criteria) from None
         if job.non_redundant:
             rules = redundancy.compared(site, rules, counts, baskets, drop=True, nearest=True)
         if needs_comparing(job):
             rules = redundancy.compared(site, rules, counts, baskets, drop=job.non_redundant, nearest=False)
         size = sum(len(figures) for *_, figures in rules) if job.non_redundant else grower.size
         record.candidates, record.survivors = grower.candidates, size
-    return Generated(rules, size, grower.tests)
+    return Generated(rules, size, criteria.tests)
 
 
 def check_size(size: int, most: int) -> None:
     if size > most:
-        raise LimitError(
-            f"There are more than {most:,} rules. Raise the support or --min-confidence, "
-            "set --max-length or --max-consequent 1, or raise --max-results."
-        )
+        raise LimitError(f"There are {size:,} rules, more than {most:,}. Use --max-results {size}.")
+
+
+class _TooMany(Exception):
+    """More rules have passed than may be kept."""
 
 
 class _Grower:
-    def __init__(self, site: Site, job: Job, material: Material, counts: SubsetCounts) -> None:
-        self._site, self._job, self._material, self._counts = site, job, material, counts
+    """Grows consequents an item at a time, as in Agrawal and Srikant's ap-genrules, and stores the rules that pass."""
+
+    def __init__(self, site: Site, job: Job, material: Material, counts: SubsetCounts, criteria: Criteria) -> None:
+        self._site, self._job, self._material, self._counts, self._criteria = site, job, material, counts, criteria
         self._baskets = material.catalog.baskets
-        self._forced = 1 if job.class_column else int((material.sides == CONSEQUENT).sum())
-        self._largest = 1 if job.class_column else job.max_consequent or 64
-        self._most = max(job.max_results, MOST_INTERMEDIATE if job.top or job.non_redundant else 0)
         self._rules = site.spool()
         self._best_lifts: F64 = np.empty(0)
         self._lock = threading.Lock()
         self.size = self.candidates = 0
-        is_tested = job.correction == "bonferroni" and "adjusted_p_value" in extra_measures(job)
-        self.tests = self._count_splits() if is_tested else 1.0
 
     def grow(self) -> Spool:
         def first(part: Iterator[Rows]) -> Iterator[Stems]:
             return (Stems.first(rows, self._material.sides) for rows in part)
 
         stems: Any = lambda: map(first, self._material.itemsets())  # noqa: E731
-        for size in range(max(1, self._forced), self._largest + 1):
+        for size in self._criteria.consequent_sizes:
             survivors = self._site.spool()
-            extend = size > self._forced
+            extend = size > self._criteria.forced
             requests = functools.partial(self._requests, stems, extend)
             self._counts.look_up(requests, functools.partial(self._judge, survivors, size, extend))
             if not len(survivors):
@@ -153,9 +141,11 @@ class _Grower:
         (stems, splits), found = context, found.reshape(-1, 2)
         count = stems.itemsets.figures[:, 0][stems.rows[splits.stems]]
         counts = Counts(count, found[:, 0], found[:, 1], self._baskets)
-        confident = np.flatnonzero(RATIOS["confidence"].reaches(self._job.min_confidence, counts))
+        confident = np.flatnonzero(self._criteria.is_confident(counts))
         parents, masks = splits.stems[confident], splits.masks[confident]
-        if size < self._largest and len((following := consequents.next_stems(stems, parents, masks, extend)).rows):
+        if size + 1 in self._criteria.consequent_sizes and len(
+            (following := consequents.next_stems(stems, parents, masks, extend)).rows
+        ):
             survivors.put(key, *following.as_block())
         figures = np.column_stack([count[confident], found[confident]])
         if (wanted := self._is_wanted(figures)) is not None:
@@ -166,41 +156,18 @@ class _Grower:
             self.size += len(figures)
             self.candidates += len(count)
         self._site.profile.advance(len(figures))
-        check_size(self.size, self._most)
+        if self.size > self._criteria.most_kept:
+            raise _TooMany
 
     def _is_wanted(self, figures: I64Matrix) -> Bools | None:
-        job, measured = self._job, Measures(figures, self._baskets, self.tests)
-        thresholds = {"lift": job.min_lift, "interest": job.min_interest}
-        tests = [
-            RATIOS[name].reaches(least, measured.counts) for name, least in thresholds.items() if least is not None
-        ]
-        if job.max_p_value is not None:
-            tests.append(measured.adjusted_p_value <= float(job.max_p_value))
+        job, wanted = self._job, self._criteria.passes_filters(figures)
         if job.top and job.top <= _LARGEST_RUNNING_TOP and not job.non_redundant:
-            lifts = np.where(np.all(tests, axis=0), measured.lift, -1)
+            lifts = Measures(figures, self._baskets).lift
+            lifts = lifts if wanted is None else np.where(wanted, lifts, -1)
             with self._lock:
                 self._best_lifts = np.sort(np.append(self._best_lifts, lifts))[-job.top :]
-                tests.append(lifts >= (self._best_lifts[0] if len(self._best_lifts) == job.top else 0))
-        return np.all(tests, axis=0) if tests else None
-
-    def _count_splits(self) -> float:
-        """Every rule that the itemsets allow counts as tested, whether or not it is confident."""
-        shapes: Counter[tuple[int, int]] = Counter()
-
-        def tally(rows: Rows, key: Key) -> None:
-            free = np.bitwise_count(Stems.first(rows, self._material.sides).extensions)
-            values, times = np.unique(rows.lengths * 64 + free, return_counts=True)
-            with self._lock:
-                shapes.update({divmod(value, 64): n for value, n in zip(values.tolist(), times.tolist(), strict=True)})
-
-        for_each_piece(self._site, self._material.itemsets, tally)
-        return float(
-            sum(
-                times * math.comb(free, size - self._forced)
-                for (length, free), times in shapes.items()
-                for size in range(max(1, self._forced), min(self._largest, length - 1) + 1)
-            )
-        )
+                return lifts >= max(0, self._best_lifts[0] if len(self._best_lifts) == job.top else 0)
+        return wanted
 
 
 def _stored_stems(spool: Spool) -> Iterator[Iterator[Stems]]:

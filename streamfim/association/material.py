@@ -1,15 +1,17 @@
 """Gathering the itemsets that rules are made from: by mining, or from a finished result."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from streamfim.association.consequents import ANTECEDENT, CONSEQUENT, FREE
-from streamfim.association.generation import MOST_INTERMEDIATE, Material, needs_comparing
+from streamfim.association.consequents import ANTECEDENT, CONSEQUENT, FREE, check_length
+from streamfim.association.generation import needs_comparing
+from streamfim.association.rule_input import MOST_INTERMEDIATE, Material
 from streamfim.config.job import Job, flag_of
-from streamfim.errors import InputError
+from streamfim.errors import InputError, LimitError
 from streamfim.items import census
 from streamfim.items.catalog import Catalog
 from streamfim.items.sets import Sets, ranges_within
@@ -18,12 +20,14 @@ from streamfim.mining.counting import count_sets, most_candidates
 from streamfim.mining.findings import Wanted
 from streamfim.mining.problem import NO_LIMIT, Goal, Prefix, Problem
 from streamfim.mining.sweep import Stored
+from streamfim.report.profile import Pass
 from streamfim.results.expand import expanded
 from streamfim.results.listing import Listing
 from streamfim.results.metadata import Search
 from streamfim.results.rows import Parts, Rows, all_rows, stored_parts
 from streamfim.scheduler.items import ITEM_OPTIONS, labels_of, named_items, unknown_item
 from streamfim.scheduler.itemsets import Miner
+from streamfim.scheduler.plan import Step
 from streamfim.scratch.spool import Spool
 
 
@@ -49,18 +53,24 @@ def from_baskets(miner: Miner) -> tuple[Material, int]:
     found, size = [], 0
     for labels, threshold in searches:
         goal = Goal(threshold, max_length=miner.goal.max_length)
-        wanted = Wanted(goal, max(job.max_results, MOST_INTERMEDIATE), for_rules=True)
-        mined = miner.search(catalog, stored, labels, wanted, catalog.classes)
+        wanted = Wanted(goal, max(job.max_results, MOST_INTERMEDIATE))
+        mined = miner.search(
+            catalog, stored, labels, wanted, is_last_use=not (labels or job.class_column), for_rules=True
+        )
         found.append((expanded(site, mined.found.families, goal), _units(job, labels or [], sides)))
         size += int(mined.size)
     itemsets = _chained([parts for parts, _ in found])
-    subsets = itemsets
-    if size and any(labels for _, labels in found):
+    subsets, subset_count = itemsets, size << max((len(units) for _, units in found), default=0)
+    if subset_count > max(job.max_results, MOST_INTERMEDIATE, 2 * size):
+        raise LimitError(
+            f"Rules with the {len(required or ())} named items need the counts of {subset_count:,} itemsets. "
+            "Name fewer items, raise the support, or raise --max-results."
+        )
+    if subset_count > size:
         counted = _count_without_required(miner, catalog, stored, found)
         subsets = _chained([itemsets, stored_parts(site, counted)])
-        size <<= max(len(labels) for _, labels in found)
     splittable = _selected(itemsets, lambda rows: rows.lengths >= job.min_length)
-    return Material(catalog, splittable, subsets, size, sides), min_count
+    return Material(catalog, splittable, size, subsets, subset_count, sides), min_count
 
 
 def from_result(job: Job, result: Listing, origin: str) -> tuple[Material, int]:
@@ -88,7 +98,9 @@ def from_result(job: Job, result: Listing, origin: str) -> tuple[Material, int]:
                 wanted &= rows.sets.holding(np.isin(rows.sets.items, labels)) == needed
         return wanted & (rows.lengths <= (job.max_length or NO_LIMIT))
 
-    return Material(catalog, _selected(result.parts, is_wanted), result.parts, result.size, sides), min_count
+    return Material(
+        catalog, _selected(result.parts, is_wanted), result.size, result.parts, result.size, sides
+    ), min_count
 
 
 def _units(job: Job, required: list[int], sides: U8) -> list[list[int]]:
@@ -118,6 +130,7 @@ def _constraints(job: Job, catalog: Catalog) -> tuple[list[int] | None, U8]:
     names = {option: named_items(job, option) for option in ("include", "antecedent", "consequent")}
     for name in set(names["antecedent"]) & set(names["consequent"]):
         raise InputError(f"{name!r} is given to both {flag_of('antecedent')} and {flag_of('consequent')}.")
+    check_length(len({name for named in names.values() for name in named}))
     include, antecedent = (labels_of(catalog, names[option]) for option in ("include", "antecedent"))
     consequent = labels_of(catalog, names["consequent"], classes_first=True)
     if job.class_column and any(label >= catalog.classes for label in consequent or ()):
@@ -162,13 +175,13 @@ def _count_without_required(
                         sets = piece.sets.keeping(~np.isin(piece.sets.items, np.concatenate(omitted)))
                         yield sets.select(sets.lengths > 0)
 
-    for batch in _batched(reduced(), most_candidates(site, 4) * 3):
+    def sweep(batch: Sets, record: Pass) -> np.ndarray:
+        record.candidates = batch.size
+        return np.sum(team.gather(count_sets, stored, everything, batch), axis=0)
 
-        def sweep(batch: Sets = batch) -> np.ndarray:
-            with team.recording("count antecedents", candidates=batch.size):
-                return np.sum(team.gather(count_sets, stored, everything, batch), axis=0)
-
-        rows = Rows(batch, team.remembered(sweep)[:, None])
+    for number, batch in enumerate(_batched(reduced(), most_candidates(site, 4) * 3)):
+        with team.scope(f"batch {number}"):
+            rows = Rows(batch, Step("count antecedents", functools.partial(sweep, batch)).execute(team)[:, None])
         for start in range(0, rows.size, step := math.ceil(rows.size / 16)):
             rows.slice(start, start + step).store(counted)
     return counted

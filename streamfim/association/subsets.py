@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from streamfim.errors import InputError
-from streamfim.items.sets import Sets, offsets_of
+from streamfim.items.sets import Sets, members, offsets_of
 from streamfim.jit.intrinsics import part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, I64Matrix, unsigned
@@ -40,15 +40,12 @@ class SubsetCounts:
         table_bytes = int(16 * _SLOTS_PER_ITEMSET * size)
         self._partitions = 1 if table_bytes <= site.working * 0.4 else -(-table_bytes // max(256, site.share(0.35)))
         for seed in range(_SEEDS_TO_TRY):
-            self.words = np.random.default_rng(seed).integers(-(1 << 63), 1 << 63, items)
+            self.words = random_words(items, seed)
             try:
                 return self._build(itemsets, size)
             except _Collision:
                 continue
         raise InputError("The itemsets give one set two different counts, so they cannot give rules.")
-
-    def keys(self, sets: Sets) -> I64:
-        return np.diff(offsets_of(self.words[sets.items])[sets.offsets])
 
     def look_up(self, requests: Requests[Context], use: Callable[[Context, I64, Key], None]) -> None:
         """Calls `use` with the counts for each batch of keys."""
@@ -97,7 +94,7 @@ class SubsetCounts:
         self._tapes = [self._site.scratch.tape() for _ in range(self._partitions)]
 
         def add(rows: Rows, key: Key) -> None:
-            pairs = np.column_stack([self.keys(rows.sets), rows.figures[:, 0]])
+            pairs = np.column_stack([keys_of(rows.sets, self.words), rows.figures[:, 0]])
             order, cuts = self._dealt(pairs[:, 0]) if self._partitions > 1 else (slice(None), [0, rows.size])
             pairs = pairs[order]
             for tape, (start, stop) in zip(self._tapes, itertools.pairwise(cuts), strict=True):
@@ -124,12 +121,31 @@ class SubsetCounts:
         return partitions.argsort(kind="stable"), offsets_of(np.bincount(partitions, minlength=self._partitions))
 
 
+def random_words(items: int, seed: int) -> I64:
+    return np.random.default_rng(seed).integers(-(1 << 63), 1 << 63, items)
+
+
+def keys_of(sets: Sets, words: I64) -> I64:
+    keys = np.empty(sets.size, np.int64)
+    _add_words(sets, words, keys)
+    return keys
+
+
 def _counts_in(table: I64Matrix, keys: I64) -> I64:
     counts = np.empty(len(keys), np.int64)
     _find(table, keys, counts)
     if not counts.all():
         raise InputError("Some subsets of the itemsets are missing, so they cannot give rules. Mine them again.")
     return counts
+
+
+@kernel
+def _add_words(sets: Sets, words: I64, keys: I64) -> None:
+    for row in range(len(keys)):
+        key = 0
+        for item in members(sets, row):
+            key += words[item]
+        keys[row] = key
 
 
 @helper

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from streamfim.items.catalog import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD
+from streamfim.errors import LimitError
+from streamfim.items.catalog import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD, MOST_ITEMS
 from streamfim.items.cleaning import CLASS_MARK
 from streamfim.items.names import Names
 from streamfim.items.sets import offsets_of
@@ -109,6 +110,8 @@ def hold_item_table(site: Site, keys: pa.Array, owner: object) -> None:
 
 
 def check_item_table(site: Site, items: int, text_bytes: int) -> None:
+    if items > MOST_ITEMS:
+        raise LimitError(f"{items:,} items are frequent, and the limit is {MOST_ITEMS:,}. Raise the support.")
     if not _fits(site, needed := _table_bytes(items, text_bytes)):
         raise site.budget.shortage(f"{items:,} frequent items", needed * 9 // 8, _ITEM_TABLE_SHARE, "raise the support")
 

@@ -36,9 +36,13 @@ def block_rows(site: Site, columns: int) -> int:
     return WORD_BITS * max(1, min(WIDEST_BLOCK, site.share(0.08, 16 * MIB) // (8 * (columns + 1))))
 
 
+def counter_bytes(site: Site) -> int:
+    return site.working // 4
+
+
 def most_candidates(site: Site, length: int) -> int:
     """How many itemsets of this length one sweep can count."""
-    return max(8, site.working // 4 // (24 * length + 40 + 8 * site.threads))
+    return max(8, counter_bytes(site) // (24 * length + 40 + 8 * site.threads))
 
 
 class SetCounter:

@@ -39,26 +39,24 @@ def is_dense(problem: Problem) -> bool:
 
 
 def pack(site: Site, stored: Stored, problem: Problem) -> Packed:
-    why = f"{problem.items:,} frequent items fill the baskets densely, so bits are smaller than projections."
     # Half of the arena is left for the masks of the nodes, and for merged tables.
     most_rows = arena_limit(site) // 2 * 8 // (problem.items + 16)
-    with site.recording("pack baskets", why=why):
-        blocks = site.spool()
-        if problem.items <= WORD_BITS:
-            merger = _Merger(site, blocks, problem, most_rows // 4)
-            sweep(site, stored, problem, merger.add)
-            fits_merged = not len(blocks) and merger.weighted_rows <= most_rows
-            merger.flush()
-            return Packed(blocks, fits_merged or problem.prefix.support <= most_rows // 2)
-        columns, rows = np.arange(problem.items, dtype=np.uint32), block_rows(site, problem.items)
+    blocks = site.spool()
+    if problem.items <= WORD_BITS:
+        merger = _Merger(site, blocks, problem, most_rows // 4)
+        sweep(site, stored, problem, merger.add)
+        fits_merged = not len(blocks) and merger.weighted_rows <= most_rows
+        merger.flush()
+        return Packed(blocks, fits_merged or problem.prefix.support <= most_rows // 2)
+    columns, rows = np.arange(problem.items, dtype=np.uint32), block_rows(site, problem.items)
 
-        def add(baskets: Sets, thread: int, chunk: int) -> None:
-            for start in range(0, baskets.size, rows):
-                blocks.append(*bit_block(baskets.slice(start, start + rows), columns, problem.items))
+    def add(baskets: Sets, thread: int, chunk: int) -> None:
+        for start in range(0, baskets.size, rows):
+            blocks.append(*bit_block(baskets.slice(start, start + rows), columns, problem.items))
 
-        with site.buffers(problem.items * rows // 4):
-            sweep(site, stored, problem, add)
-        return Packed(blocks, problem.prefix.support + WORD_BITS * len(stored.baskets) <= most_rows)
+    with site.buffers(problem.items * rows // 4):
+        sweep(site, stored, problem, add)
+    return Packed(blocks, problem.prefix.support + WORD_BITS * len(stored.baskets) <= most_rows)
 
 
 class _Merger:

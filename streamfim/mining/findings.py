@@ -1,5 +1,6 @@
 """Where every plan reports its itemsets. Length limits, `--top` and `--max-results` are applied here."""
 
+import math
 import threading
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,20 +25,25 @@ class Families(NamedTuple):
     counts: I64
 
 
+class TooManyItemsets(LimitError):
+    """Whoever knows the job adds the way out."""
+
+
 @dataclass(frozen=True)
 class Wanted:
+    """Which itemsets are wanted, and how many there may be."""
+
     goal: Goal
     most: int
     top: int | None = None
-    for_rules: bool = False
+    count_only: bool = False
 
     def check(self, itemsets: float) -> None:
         if itemsets > self.most:
-            fewer = "use --kind closed or --kind maximal, " if self.goal.kind == ALL and not self.for_rules else ""
-            raise LimitError(
-                f"There are more than {self.most:,} itemsets. "
-                f"Raise the support, {fewer}set --max-length, or raise --max-results."
-            )
+            raise self.refusal()
+
+    def refusal(self) -> TooManyItemsets:
+        return TooManyItemsets(f"There are more than {self.most:,} itemsets.")
 
 
 @dataclass
@@ -63,8 +69,15 @@ class Findings:
         """Its threshold rises as soon as `top` itemsets are known to be above it."""
         self.wanted = wanted
         self.found = Found(families, np.empty(0, np.int64), np.empty(0))
+        self.most_bytes = 0 if wanted.count_only else math.inf
+        """Families that come once this many bytes are stored are only counted."""
+        self.has_stored_all = True
         self._tasks = 0
         self._lock = threading.Lock()
+
+    @property
+    def is_fresh(self) -> bool:
+        return not self._tasks
 
     @property
     def can_rise(self) -> bool:
@@ -89,7 +102,10 @@ class Findings:
                 self.wanted.check(found.itemsets.sum())
             elif self.can_rise and found.itemsets.sum() >= top:
                 self.goal = self.goal._replace(min_count=max(self.goal.min_count, int(found.counts[-1])))
-        found.families.put(key, *families)
+        if found.families.tape.size < self.most_bytes:
+            found.families.put(key, *families)
+        else:
+            self.has_stored_all = False
 
     def add_sets(self, problem: Problem, fixed: Sets, counts: I64, perfect: Sets | None = None) -> None:
         """Itemsets given by rank, to which the problem's prefix is added."""

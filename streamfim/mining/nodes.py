@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from streamfim.items.catalog import MOST_ITEMS
 from streamfim.items.narrow import Narrow
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
@@ -47,6 +48,9 @@ Node = Any
 SKIPPED, OPENED, TOO_LARGE, NO_ROOM = range(4)
 POSITION_BITS = 24
 _LAST_POSITION = (1 << POSITION_BITS) - 1
+MOST_BASKETS = (1 << 63 - POSITION_BITS) - 1
+"""A count and a column's position share one word, so that columns are ordered by sorting words."""
+assert MOST_ITEMS <= _LAST_POSITION
 
 
 class Workspace(NamedTuple):

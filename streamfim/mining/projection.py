@@ -79,8 +79,12 @@ def group_ranks(site: Site, problem: Problem, partners: Partners) -> Grouping:
     usual = min(load_limit(site) // 7, total // (8 * site.threads * site.sites))
     size = max(1, usual, 2 * total // (MOST_PARTITIONS * site.sites))
     bounds = [0, *(stop for _, stop in ranges_within(offsets_of(partners.entries), size))]
-    width = max(2, (2 * problem.items - 1).bit_length() + 7 >> 3)
-    return Grouping(np.array(bounds), width, int(partners.entries.max()))
+    return Grouping(np.array(bounds), entry_bytes(problem), int(partners.entries.max()))
+
+
+def entry_bytes(problem: Problem) -> int:
+    """An entry is a rank and a flag. Two bytes are the least, so that one can hold half of a run's length."""
+    return max(2, (2 * problem.items - 1).bit_length() + 7 >> 3)
 
 
 def project(site: Site, stored: Stored, problem: Problem, partners: Partners, grouping: Grouping) -> Partitions:

@@ -43,6 +43,11 @@ def most_unprojected(site: Site) -> int:
     return min(_MOST_ENTRIES_UNPROJECTED, arena_limit(site) // _TABLE_BYTES_PER_ENTRY)
 
 
+def unprojected_bytes(problem: Problem) -> int:
+    """The entries, and the tables that the search makes of them."""
+    return (4 + _TABLE_BYTES_PER_ENTRY) * problem.entries
+
+
 def fits_unprojected(site: Site, problem: Problem) -> bool:
     return problem.entries + 2 * problem.items <= most_unprojected(site)
 

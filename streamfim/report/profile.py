@@ -140,7 +140,7 @@ class Profile:
             record.bytes_read += moved["disk_read"] + moved["memory_read"]
         record.bytes_written += moved["disk_written"]
         record.memory = {"interpreter": interpreter, **self._ledger.peak}
-        record.planned_bytes = min(sum(record.memory.values()), self.outside + self._ledger.budget.total)
+        record.planned_bytes = sum(record.memory.values())
         return_freed_memory()
         if self._held_back is None:
             self._announce(record)

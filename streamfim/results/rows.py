@@ -22,6 +22,10 @@ class Rows(NamedTuple):
     """The count, and for a rule those of its antecedent and its consequent."""
 
     @classmethod
+    def none(cls, figures: int) -> "Rows":
+        return cls(Sets(np.empty(0, np.uint32), np.zeros(1, np.int64)), np.empty((0, figures), np.int64))
+
+    @classmethod
     def of_block(cls, block: Block) -> "Rows":
         labels, lengths, figures = block
         return cls(Sets.from_lengths(labels, lengths), figures)

@@ -19,7 +19,7 @@ OnSite = Callable[Concatenate[Site, Arguments], Value]
 class Team:
     """The sites that hold the baskets: here, one.
 
-    What `each` and `step` return stays on the sites. A plan may only pass it to further calls, where each
+    What `each` returns stays on the sites. A plan may only pass it to further calls, where each
     site gets its own.
     """
 
@@ -31,20 +31,30 @@ class Team:
         self.facts: dict[str, Any] = {}
         """For the report."""
         self._checkpoint = checkpoint
+        self._scope = ""
+        self._unnamed = 0
 
     def each(
         self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
     ) -> Value:
         return function(self.site, *arguments, **named)
 
-    def step(
-        self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
-    ) -> Value:
-        """As `each`, for work that a resumed run does not do again."""
-        return self.remembered(lambda: self.each(function, *arguments, **named))
-
     def remembered(self, compute: Callable[[], Value]) -> Value:
-        return self._checkpoint.step(compute) if self._checkpoint else compute()
+        self._unnamed += 1
+        return self.checkpointed(str(self._unnamed), compute)
+
+    def checkpointed(self, name: str, compute: Callable[[], Value]) -> Value:
+        """For work that a resumed run does not do again. The name is unique within its scope."""
+        return self._checkpoint.step(self._scope + name, compute) if self._checkpoint else compute()
+
+    @contextlib.contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        """Keeps apart the checkpoints of a plan that a job executes more than once."""
+        outer, self._scope = self._scope, f"{self._scope}{name}/"
+        try:
+            yield
+        finally:
+            self._scope = outer
 
     @contextlib.contextmanager
     def recording(self, name: str, **facts: Any) -> Iterator[Pass]:

@@ -11,68 +11,98 @@ import pyarrow as pa
 
 from streamfim.items.sets import Sets
 from streamfim.jit.types import F64, I64
+from streamfim.memory.budget import MIB
 from streamfim.mining import dense, projection
 from streamfim.mining.batched import search_in_batches
 from streamfim.mining.findings import Findings, Found, Wanted, best
 from streamfim.mining.problem import ALL, Problem
-from streamfim.mining.searches import Searches, fits_unprojected
+from streamfim.mining.searches import Searches, fits_unprojected, unprojected_bytes
 from streamfim.mining.sweep import Stored
+from streamfim.report.profile import Pass
 from streamfim.runtime.site import Site
 from streamfim.runtime.team import Team
-from streamfim.scheduler.pairs import Counting, count_pairs
+from streamfim.scheduler.pairs import PairCounting
+from streamfim.scheduler.plan import Plan, Step
+from streamfim.scheduler.task import Task
 from streamfim.scratch.partitions import Partitions
 from streamfim.scratch.spool import Spool
 
-NO_SWEEP, UNPROJECTED, PACKED, PAIRS_ONLY, PROJECTED = range(5)
+_DISK_BEFORE_COUNTING = 128 * MIB
+"""A search in memory that has spilled this many results counts the rest before it stores any more."""
 
 
-def route(counting: Counting, wanted: Wanted) -> int:
-    problem, goal, team = counting.problem, wanted.goal, counting.team
+def plan(task: Task) -> Plan[Found]:
+    team = task.team
+    on_sites = _plan_on_sites(task, team.each(_new_findings, task.wanted))
+    return Plan(on_sites.steps, lambda: _joined(team, on_sites.outcome(), task.wanted))
+
+
+def _plan_on_sites(task: Task, findings: Findings) -> Plan[Found]:
+    """The last step reports every itemset, so that a checkpoint has all of them or none."""
+    team, problem, goal = task.team, task.problem, task.wanted.goal
     if not problem.leading or problem.room(goal) < 1 + (goal.kind == ALL):
-        return NO_SWEEP
-    if team.is_local and counting.store == "auto":
+        return Plan([], lambda: team.each(_report_counted, problem, None, findings))
+    if team.is_local and task.store == "auto":
         if fits_unprojected(team.site, problem):
-            return UNPROJECTED
+            return _unprojected(task, findings)
         if dense.is_dense(problem):
-            return PACKED
-    return PAIRS_ONLY if goal.kind == ALL and problem.room(goal) == 2 else PROJECTED
+            return _packed(task, findings)
+    counting = PairCounting(task)
+    if goal.kind == ALL and problem.room(goal) == 2:
+        return Plan([*counting.steps], lambda: team.each(_report_counted, problem, counting.pairs(), findings))
+    return _projected(task, counting, findings)
 
 
-def mine(counting: Counting, wanted: Wanted) -> Found:
-    findings = counting.team.each(_new_findings, wanted)
-    return _joined(counting.team, _mine(counting, wanted, findings), wanted)
+def _unprojected(task: Task, findings: Findings) -> Plan[Found]:
+    problem = task.problem
+    search = Step(
+        "search",
+        lambda _: _search_in_memory(task, findings, lambda searches: searches.of_baskets(task.stored)),
+        why=f"The baskets' {problem.items:,} frequent items occur {problem.entries:,} times, which fits in memory.",
+        memory=unprojected_bytes(problem),
+    )
+    return Plan([search], lambda: search.result)
 
 
-def _mine(counting: Counting, wanted: Wanted, findings: Findings) -> Found:
-    """The last step takes everything that is reported, so that a checkpoint has all of it or none."""
-    team, stored, problem, keys = counting.team, counting.stored, counting.problem, counting.keys
-    way = route(counting, wanted)
-    if way == NO_SWEEP:
-        return team.each(_report_counted, problem, None, findings)
-    if way == UNPROJECTED:
-        return team.step(_search_unprojected, stored, problem, keys, findings)
-    if way == PACKED:
-        return team.step(_search_packed, team.step(dense.pack, stored, problem), problem, keys, findings)
-    pairs = count_pairs(counting, wanted).pairs
-    if way == PAIRS_ONLY:
-        return team.each(_report_counted, problem, pairs, findings)
+def _packed(task: Task, findings: Findings) -> Plan[Found]:
+    site, problem = task.team.site, task.problem
 
-    def project() -> tuple[Partitions, projection.Grouping]:
-        with team.recording("project"):
-            partners = team.each(projection.find_partners, problem, team.spread(pairs), wanted.goal.kind)
-            grouping = team.gather(projection.group_ranks, problem, partners)[0]
-            return team.shuffle(team.each(projection.project, stored, problem, partners, grouping)), grouping
+    def search_bits(record: Pass) -> Found:
+        packed = pack.result
+        if packed.fits:
+            return _search_in_memory(task, findings, lambda searches: searches.of_bits(packed.whole()))
+        record.why = "The bits do not fit in memory, so each sweep counts a batch of itemsets."
+        return _search(
+            site, problem, task.keys, findings, lambda _: search_in_batches(site, packed.blocks, problem, findings)
+        )
 
-    def search() -> Found:
-        with team.recording("search") as record:
-            found = team.each(_search_projections, partitions, grouping, problem, keys, findings)
-            record.survivors = sum(team.gather(_size, found))
+    why = f"{problem.items:,} frequent items fill the baskets densely, so bits are smaller than projections."
+    size = problem.items * problem.prefix.support // 8
+    pack = Step("pack baskets", lambda _: dense.pack(site, task.stored, problem), why=why, memory=size)
+    search = Step("search", search_bits, memory=size)
+    return Plan([pack, search], lambda: search.result)
+
+
+def _projected(task: Task, counting: PairCounting, findings: Findings) -> Plan[Found]:
+    team, stored, problem = task.team, task.stored, task.problem
+
+    def project_baskets(record: Pass) -> tuple[Partitions, projection.Grouping]:
+        partners = team.each(projection.find_partners, problem, team.spread(counting.pairs()), task.wanted.goal.kind)
+        grouping = team.gather(projection.group_ranks, problem, partners)[0]
+        return team.shuffle(team.each(projection.project, stored, problem, partners, grouping)), grouping
+
+    def search_projections(record: Pass) -> Found:
+        if task.is_last_use:
+            team.each(_discard, stored)
+            task.are_baskets_gone = True
+        partitions, grouping = project.result
+        found = team.each(_search_projections, partitions, grouping, problem, task.keys, findings)
+        record.survivors = sum(team.gather(_size, found))
         return found
 
-    partitions, grouping = team.remembered(project)
-    if counting.is_last_use:
-        team.each(_discard, stored)
-    return team.remembered(search)
+    size = int(counting.choice.workload.pairs * projection.entry_bytes(problem))
+    project, search = Step("project", project_baskets, memory=size), Step("search", search_projections, memory=size)
+    return Plan([*counting.steps, project, search], lambda: search.result)
 
 
 def _discard(site: Site, stored: Stored) -> None:
@@ -95,20 +125,16 @@ def _report_counted(site: Site, problem: Problem, pairs: Spool | None, findings:
     return findings.found
 
 
-def _search_unprojected(site: Site, stored: Stored, problem: Problem, keys: pa.Array, findings: Findings) -> Found:
-    why = f"The baskets' {problem.items:,} frequent items occur {problem.entries:,} times, which fits in memory."
-    with site.recording("search", why=why):
-        return _search(site, problem, keys, findings, lambda searches: searches.of_baskets(stored))
-
-
-def _search_packed(site: Site, packed: dense.Packed, problem: Problem, keys: pa.Array, findings: Findings) -> Found:
-    why = None if packed.fits else "The bits do not fit in memory, so each sweep counts a batch of itemsets."
-    with site.recording("search", why=why):
-        if packed.fits:
-            return _search(site, problem, keys, findings, lambda searches: searches.of_bits(packed.whole()))
-        return _search(
-            site, problem, keys, findings, lambda _: search_in_batches(site, packed.blocks, problem, findings)
-        )
+def _search_in_memory(task: Task, findings: Findings, run: Callable[[Searches], None]) -> Found:
+    """Such a search is quick beside writing, so an explosion is counted, and refused, before it fills the disk."""
+    site = task.team.site
+    if findings.is_fresh and task.wanted.top is None and not task.wanted.count_only:
+        findings.most_bytes = site.working + _DISK_BEFORE_COUNTING
+        found = _search(site, task.problem, task.keys, findings, run)
+        if findings.has_stored_all:
+            return found
+        findings = _new_findings(site, task.wanted)
+    return _search(site, task.problem, task.keys, findings, run)
 
 
 def _search_projections(
@@ -132,8 +158,9 @@ def _search(site: Site, problem: Problem, keys: pa.Array, findings: Findings, ru
     deferred = searches.take_deferred()
     while deferred:
         node = deferred.pop(0)
+        team = Team(site)
         with site.alone():
-            _mine(Counting(Team(site), node.stored, node.problem, keys), findings.wanted, findings)
+            _plan_on_sites(Task(team, node.stored, node.problem, findings.wanted, keys), findings).execute(team)
     site.profile.current.survivors = _size(site, findings.found)
     return findings.found
 

@@ -7,20 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfim.config.job import Job
+from streamfim.errors import LimitError
 from streamfim.items.catalog import Catalog
-from streamfim.mining.findings import Found, Wanted
+from streamfim.mining.findings import Found, TooManyItemsets, Wanted
+from streamfim.mining.nodes import MOST_BASKETS
 from streamfim.mining.problem import KINDS, MAXIMAL, NO_LIMIT, Goal, Prefix, Problem
 from streamfim.mining.sweep import Stored, count_items
+from streamfim.report.profile import Pass
 from streamfim.runtime.team import Team
-from streamfim.scheduler import depth_first
+from streamfim.scheduler import depth_first, explosion
 from streamfim.scheduler.items import Items, check_names, frequent_items, labels_of, named_items, total_items
 from streamfim.scheduler.level_wise import apriori
-from streamfim.scheduler.pairs import Counting
+from streamfim.scheduler.plan import Plan, Step
 from streamfim.scheduler.read import Input, read_input
+from streamfim.scheduler.task import Task
 from streamfim.scheduler.toivonen import toivonen
 from streamfim.sources.source import Source
 
-_PLANS = {"auto": depth_first.mine, "apriori": apriori, "toivonen": toivonen}
+_PLANS = {"auto": depth_first.plan, "apriori": apriori, "toivonen": toivonen}
 _TOP_STEP = 4
 _FEW_ITEMS = 10_000
 
@@ -43,8 +47,10 @@ class Miner:
 
     def __init__(self, team: Team, job: Job, origin: Source) -> None:
         self.team, self.job = team, job
-        self.input: Input = team.remembered(lambda: read_input(team, job, origin))
-        self.items: Items = team.remembered(lambda: total_items(team, job, self.input))
+        self.input: Input = team.checkpointed("read", lambda: read_input(team, job, origin))
+        if self.input.baskets > MOST_BASKETS:
+            raise LimitError(f"The input has {self.input.baskets:,} baskets. The limit is {MOST_BASKETS:,}.")
+        self.items: Items = team.checkpointed("count items", lambda: total_items(team, job, self.input))
         check_names(team, job, self.input, self.items)
 
     @property
@@ -65,7 +71,8 @@ class Miner:
         while True:
             catalog, stored = self.frequent(min_count)
             wanted = Wanted(goal._replace(min_count=min_count), job.max_results, job.top)
-            mined = self.search(catalog, stored, labels_of(catalog, named_items(job, "include")), wanted)
+            required = labels_of(catalog, named_items(job, "include"))
+            mined = self.search(catalog, stored, required, wanted, is_last_use=job.top is None)
             if min_count == goal.min_count or mined.size >= (job.top or 0):
                 return mined
             # Neither the threshold nor the number of items changes by more than a step at a time.
@@ -75,31 +82,46 @@ class Miner:
             del catalog, stored, mined
 
     def search(
-        self, catalog: Catalog, stored: Stored, required: Sequence[int] | None, wanted: Wanted, first_label: int = 0
+        self,
+        catalog: Catalog,
+        stored: Stored,
+        required: Sequence[int] | None,
+        wanted: Wanted,
+        is_last_use: bool = False,
+        for_rules: bool = False,
     ) -> Mined:
-        """The itemsets that hold every `required` label, and otherwise labels from `first_label` on."""
-        counting = self.counting(catalog, stored, required, wanted.goal, first_label)
-        found = _PLANS[self.job.algorithm](counting, wanted)
-        wanted.check(found.itemsets.sum())
+        """The itemsets that hold every `required` id (None if there can be none), and no class besides."""
+        with self.team.scope(f"count {wanted.goal.min_count} with {required}"):
+            task = dataclasses.replace(self.task(catalog, stored, required, wanted), is_last_use=is_last_use)
+            try:
+                found = self.plan(task).execute(self.team)
+                wanted.check(found.itemsets.sum())
+            except TooManyItemsets:
+                raise explosion.refusal(self.job, task, catalog.baskets, for_rules) from None
         is_cut = wanted.top is not None and len(found.counts) and found.itemsets.sum() >= wanted.top
         return Mined(catalog, found, wanted.goal._replace(min_count=int(found.counts[-1])) if is_cut else wanted.goal)
 
-    def counting(
-        self, catalog: Catalog, stored: Stored, required: Sequence[int] | None, goal: Goal, first_label: int = 0
-    ) -> Counting:
+    def plan(self, task: Task) -> Plan[Found]:
+        search = _PLANS[self.job.algorithm](task)
+        trial = explosion.trial_steps(task, is_level_wise=self.job.algorithm != "auto")
+        return Plan([*trial, *search.steps], search.outcome)
+
+    def task(self, catalog: Catalog, stored: Stored, required: Sequence[int] | None, wanted: Wanted) -> Task:
         fixed = np.array(sorted(set(required or ())), np.uint32)
-        labels = np.setdiff1d(np.arange(first_label, len(catalog), dtype=np.uint32), fixed, assume_unique=True)
+        labels = np.setdiff1d(np.arange(catalog.classes, len(catalog), dtype=np.uint32), fixed, assume_unique=True)
         counts, support = catalog.counts[labels] * (required is not None), catalog.baskets
         if required:
-            everything = Problem(labels, counts, len(labels), Prefix(support), fixed)
-            counts, support = self.team.remembered(lambda: self._select(stored, everything))
-        problem = Problem.ranked(labels, counts, np.ones(len(labels), np.bool_), Prefix(support, fixed), goal)
+            counts, support = self._select(stored, Problem(labels, counts, len(labels), Prefix(support), fixed))
+        problem = Problem.ranked(labels, counts, np.ones(len(labels), np.bool_), Prefix(support, fixed), wanted.goal)
         problem = dataclasses.replace(problem, required=fixed)
-        job = self.job
-        is_last_use = job.top is None if job.command == "mine" else job.command == "rules" and not required
-        return Counting(self.team, stored, problem, catalog.keys, job.store, self.input.bitset, is_last_use)
+        return Task(self.team, stored, problem, wanted, catalog.keys, self.job.store, self.input.bitset)
 
     def _select(self, stored: Stored, problem: Problem) -> tuple[np.ndarray, int]:
-        with self.team.recording("select baskets", why="Only the baskets that hold the wanted items are searched."):
+        """The items' counts in the baskets that hold the required ones, and the number of those baskets."""
+
+        def count(record: Pass) -> tuple[np.ndarray, int]:
             counts, baskets = zip(*self.team.gather(count_items, stored, problem), strict=True)
-        return np.sum(counts, axis=0), sum(baskets)
+            return np.sum(counts, axis=0), sum(baskets)
+
+        why = "Only the baskets that hold the wanted items are searched."
+        return Step("select baskets", count, why=why).execute(self.team)

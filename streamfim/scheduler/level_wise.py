@@ -1,5 +1,6 @@
 """Apriori: the candidates of each length come from the frequent itemsets of the length before."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -8,49 +9,61 @@ from streamfim.errors import LimitError
 from streamfim.items.sets import Sets
 from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining import candidates
-from streamfim.mining.counting import count_sets, most_candidates
-from streamfim.mining.findings import Findings, Found, Wanted
+from streamfim.mining.counting import count_sets, counter_bytes, most_candidates
+from streamfim.mining.findings import Findings, Found
 from streamfim.mining.problem import ALL, CLOSED, Goal, Problem
-from streamfim.scheduler.pairs import Counting, FrequentPairs, count_pairs, open_store
+from streamfim.report.profile import Pass
+from streamfim.scheduler.pairs import PairCounting, open_store
+from streamfim.scheduler.plan import Loop, Plan, Step
+from streamfim.scheduler.task import Task
 from streamfim.stores import Shelf
 
 Count = Callable[[U32Matrix], I64]
-_MOST_UNREPORTED = 100_000_000
+MOST_UNREPORTED = 100_000_000
+"""The frequent itemsets that may be listed on the way to the closed or maximal ones."""
+
+
+def apriori(task: Task) -> Plan[Found]:
+    if not needs_pairs(task):
+        return Plan([], lambda: report_levels(task, None))
+    counting = PairCounting(task)
+    counter = CandidateSweeps(task, counting, "count sets")
+    longer = Loop(
+        counter.name,
+        lambda: report_levels(task, Levels(task, counting, counter.count)),
+        "once or more for each length",
+        memory=counter_bytes(task.team.site),
+    )
+    return Plan([*counting.steps, longer], lambda: longer.result)
 
 
 class Levels:
-    def __init__(self, counting: Counting, pairs: FrequentPairs, count: Count) -> None:
-        self._site = counting.team.site
-        self._problem = counting.problem
-        self._pairs = counting.team.collect(pairs.pairs)
-        self._store = open_store(self._site, pairs.choice, counting.keys, counting.problem)
+    """The frequent itemsets of each length, from the pairs up."""
+
+    def __init__(self, task: Task, counting: PairCounting, count: Count) -> None:
+        self._site = task.team.site
+        self._pairs = task.team.collect(counting.pairs())
+        self._store = open_store(self._site, counting.choice, task.keys, task.problem)
         self._count = count
 
     def climb(self, min_count: Callable[[], int]) -> Iterator[Shelf]:
         """The frequent itemsets of two items, of three, and so on. The last level is empty."""
-        level, length = self._store.shelf(), 2
+        level, length, listed = self._store.shelf(), 2, 0
         for rarer, commoner, counts in self._pairs:
             level.append(np.column_stack([rarer, commoner]), counts)
         while level.size:
             yield level
-            length += 1
-            above = self._store.shelf()
-            for batch, _ in candidates.rebatched(self._candidates(level, length), self.batch(length)):
+            length, listed = length + 1, listed + level.size
+            above, rows = self._store.shelf(), most_candidates(self._site, length)
+            for batch, _ in candidates.rebatched(self._candidates(level, rows // 2), rows):
                 counts = self._count(batch)
                 above.append(batch[counts >= min_count()], counts[counts >= min_count()])
-                if above.size > _MOST_UNREPORTED:
-                    raise LimitError(
-                        f"More than {_MOST_UNREPORTED:,} itemsets of {length} items are frequent. "
-                        "Raise the support, or use --algorithm auto with --kind closed or --kind maximal."
-                    )
+                if listed + above.size > MOST_UNREPORTED:
+                    raise too_many_to_list()
             level = above
         yield level
 
-    def batch(self, length: int) -> int:
-        return most_candidates(self._site, length)
-
-    def _candidates(self, level: Shelf, length: int) -> Iterator[candidates.Counted]:
-        rows = self.batch(length) // 2
+    def _candidates(self, level: Shelf, rows: int) -> Iterator[candidates.Counted]:
         resident = list(candidates.rebatched(level, rows)) if level.size <= rows else None
         for merged in candidates.merged(resident or level, rows):
             self._site.check()
@@ -58,25 +71,34 @@ class Levels:
             yield kept, np.empty(len(kept), np.bool_)
 
 
-def apriori(counting: Counting, wanted: Wanted) -> Found:
-    def climb() -> Levels:
-        pairs = count_pairs(counting, wanted)
-        return Levels(counting, pairs, lambda batch: count_in_sweep(counting, Sets.from_matrix(batch), pairs))
+class CandidateSweeps:
+    """Counts each batch of candidates in a step of its own."""
 
-    return report_levels(counting, wanted, climb)
+    def __init__(self, task: Task, counting: PairCounting, name: str) -> None:
+        self._task, self._store, self.name = task, counting.choice.store, name
+        self._batches: Counter[int] = Counter()
+
+    def count(self, batch: U32Matrix) -> I64:
+        task, length = self._task, batch.shape[1]
+
+        def sweep(record: Pass) -> I64:
+            counts = np.sum(task.team.gather(count_sets, task.stored, task.problem, Sets.from_matrix(batch)), axis=0)
+            record.candidates, record.survivors = len(batch), int((counts >= task.wanted.goal.min_count).sum())
+            return counts
+
+        self._batches[length] += 1
+        with task.team.scope(f"batch {self._batches[length]}"):
+            return Step(f"{self.name} of {length}", sweep, self._store).execute(task.team)
 
 
-def count_in_sweep(counting: Counting, itemsets: Sets, pairs: FrequentPairs, label: str = "") -> I64:
-    team = counting.team
+def too_many_to_list() -> LimitError:
+    return LimitError(
+        f"More than {MOST_UNREPORTED:,} itemsets are frequent, and this algorithm lists them all. Use --algorithm auto."
+    )
 
-    def sweep() -> I64:
-        name = f"{label}count sets of {itemsets.lengths[0]}"
-        with team.recording(name, store=pairs.choice.store, candidates=itemsets.size) as record:
-            counts = np.sum(team.gather(count_sets, counting.stored, counting.problem, itemsets), axis=0)
-            record.survivors = int((counts >= pairs.choice.workload.min_count).sum())
-        return counts
 
-    return team.remembered(sweep)
+def needs_pairs(task: Task) -> bool:
+    return longest_needed(task.problem, task.wanted.goal) > 1 and task.problem.items > 1
 
 
 def longest_needed(problem: Problem, goal: Goal) -> int:
@@ -84,13 +106,13 @@ def longest_needed(problem: Problem, goal: Goal) -> int:
     return problem.room(goal) + (goal.kind != ALL)
 
 
-def report_levels(counting: Counting, wanted: Wanted, climb: Callable[[], Levels]) -> Found:
-    site, problem = counting.team.site, counting.problem
+def report_levels(task: Task, longer: Levels | None) -> Found:
+    site, problem, wanted = task.team.site, task.problem, task.wanted
     findings, longest = Findings(site.spool(), wanted), longest_needed(problem, wanted.goal)
     findings.add_prefix(problem)
     level, length = Shelf(site), 1
     level.append(np.arange(problem.items, dtype=np.uint32)[:, None], problem.counts)
-    levels = climb().climb(lambda: findings.goal.min_count) if longest > 1 and problem.items > 1 else iter(())
+    levels = longer.climb(lambda: findings.goal.min_count) if longer else iter(())
     while level.size and length <= problem.room(wanted.goal):
         if wanted.goal.kind == ALL:
             _report(problem, findings, level, None, most_candidates(site, length))

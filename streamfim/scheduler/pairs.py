@@ -1,7 +1,6 @@
-"""Runs a count store's sweeps: its filters, and then its counting."""
+"""The steps in which a count store finds the frequent pairs: its filters, and then its counting."""
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,80 +12,93 @@ from streamfim.jit.types import I64, U8
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.counting import SetCounter
-from streamfim.mining.findings import Wanted
 from streamfim.mining.problem import ALL, Problem
 from streamfim.mining.sweep import Stored, sweep
+from streamfim.report.profile import Pass
 from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.scheduler.plan import Step
 from streamfim.scheduler.planner import Choice, choose_store
 from streamfim.scheduler.read import fill_of
+from streamfim.scheduler.task import Task
 from streamfim.scratch.spool import Spool
 from streamfim.stores import CountStore, Filter, PairTally, Tally, store_named
 
 _BATCH_BYTES = 3 * MIB
 
 
-@dataclass
-class Counting:
-    """A problem, where its baskets are, and how its pairs are to be counted."""
+class PairCounting:
+    """Chooses the store and lays out its `steps`. The pairs that they find stay on the sites."""
 
-    team: Team
-    stored: Stored
-    problem: Problem
-    keys: pa.Array
-    """The catalog's names."""
-    store: str = "auto"
-    early_bitset: U8 | None = None
-    is_last_use: bool = False
-    """Whether the baskets can go once they are projected."""
+    def __init__(self, task: Task, prefix: str = "") -> None:
+        """`prefix` goes before the names of the steps."""
+        self._task, team = task, task.team
+        self.choice: Choice = team.checkpointed(
+            f"{prefix}choose the store",
+            lambda: choose_store(team, task.stored, task.problem, task.wanted.goal.min_count, task.store),
+        )
+        self.also_counted: Sets | None = None
+        """Longer itemsets, to be counted in the first counting sweep. It may be set until then."""
+        store, cost = self.choice.store, self.choice.cost
+        filters = range(task.early_bitset is not None, cost.filter_sweeps)
+        self._filters = [
+            Step(_numbered(f"{prefix}hash pairs", at, filters), self._filter, store, memory=cost.memory)
+            for at in filters
+        ]
+        bands = range(cost.counting_sweeps)
+        self._counts = [
+            Step(_numbered(f"{prefix}count pairs", band, bands), functools.partial(self._count, band), store)
+            for band in bands
+        ]
+        self._counts[0].memory, self._counts[0].scratch = cost.memory, cost.scratch
+        self.steps: list[Step] = [*self._filters, *self._counts]
+        self.steps[0].why = self.choice.why
+        self._store: CountStore | None = None
+        self._frequent = 0
 
+    @property
+    def also_counts(self) -> I64:
+        return self._counts[0].result[1]
 
-@dataclass
-class FrequentPairs:
-    pairs: Spool
-    choice: Choice
-    also: I64 | None = None
+    def pairs(self) -> Spool:
+        """After the steps. It also lets go of the store and its bitsets."""
+        self._store = None
+        for step in self._filters:
+            step.result = np.empty(0, np.uint8)
+        first, *others = (step.result[0] for step in self._counts)
+        return self._task.team.each(_joined, first, *others) if others else first
 
+    def _opened(self) -> tuple[CountStore, list[U8]]:
+        """The store, and the bitsets that its filters have left so far."""
+        task = self._task
+        if self._store is None:
+            task.team.each(_expect, self.choice.cost.scratch)
+            self._store = task.team.each(open_store, self.choice, task.keys, task.problem)
+        bitsets = [task.early_bitset, *(getattr(step, "result", None) for step in self._filters)]
+        return self._store, [bitset for bitset in bitsets if bitset is not None]
 
-def count_pairs(counting: Counting, wanted: Wanted, also: Sets | None = None, label: str = "") -> FrequentPairs:
-    """The pairs stay on the sites. Itemsets in `also` are counted in the same sweep."""
-    team, stored, problem, min_count = counting.team, counting.stored, counting.problem, wanted.goal.min_count
-    are_results = (
-        wanted.goal.kind == ALL and wanted.top is None and wanted.goal.min_length <= len(problem.prefix.fixed) + 2
-    )
-    choice = team.remembered(lambda: choose_store(team, stored, problem, min_count, counting.store))
-    store = team.each(open_store, choice, counting.keys, problem)
-    team.each(_expect, choice.cost.scratch)
-    bitsets = [] if counting.early_bitset is None else [counting.early_bitset]
-    why: str | None = choice.why
-
-    def filter_sweep() -> U8:
-        with team.recording(f"{label}hash pairs", store=choice.store, why=why) as record:
-            tally = team.each(_fill_filter, store, bitsets, stored, problem)
-            team.combine(tally)
-            bitset = team.gather(_bitset, tally, min_count)[0]
-            record.bucket_fill = fill_of(bitset)
+    def _filter(self, record: Pass) -> U8:
+        task, team = self._task, self._task.team
+        tally = team.each(_fill_filter, *self._opened(), task.stored, task.problem)
+        team.combine(tally)
+        bitset = team.gather(_bitset, tally, task.wanted.goal.min_count)[0]
+        record.bucket_fill = fill_of(bitset)
         return bitset
 
-    def counting_sweep(index: int, itemsets: Sets | None) -> tuple[Spool, I64]:
-        of_several = f" {index + 1}/{choice.cost.counting_sweeps}" if choice.cost.counting_sweeps > 1 else ""
-        with team.recording(f"{label}count pairs{of_several}", store=choice.store, why=why) as record:
-            tally = team.each(_open_counter, store, index, bitsets)
-            counts = team.gather(_count, tally, stored, problem, itemsets)
-            team.combine(tally)
-            pairs = team.each(_frequent, tally)
-            record.candidates, record.survivors = team.gather(_sizes, tally, pairs)[0]
+    def _count(self, band: int, record: Pass) -> tuple[Spool, I64]:
+        task, team, wanted = self._task, self._task.team, self._task.wanted
+        tally = team.each(_open_counter, *self._opened(), band)
+        counts = team.gather(_count, tally, task.stored, task.problem, self.also_counted if band == 0 else None)
+        team.combine(tally)
+        pairs = team.each(_frequent, tally)
+        record.candidates, record.survivors = team.gather(_sizes, tally, pairs)[0]
+        self._frequent += record.survivors
+        are_results = wanted.goal.kind == ALL and wanted.goal.min_length <= len(task.problem.prefix.fixed) + 2
+        wanted.check(self._frequent if are_results and wanted.top is None else 0)
         return pairs, np.sum(counts, axis=0)
 
-    while len(bitsets) < choice.cost.filter_sweeps:
-        bitsets.append(team.remembered(filter_sweep))
-        why = None
-    found = FrequentPairs(team.each(Site.spool), choice)
-    for index in range(choice.cost.counting_sweeps):
-        pairs, counts = team.remembered(functools.partial(counting_sweep, index, also if index == 0 else None))
-        wanted.check(sum(team.gather(_extend, found.pairs, pairs)) * are_results)
-        found.also, why = counts if index == 0 else found.also, None
-    return found
+
+def _numbered(name: str, index: int, indices: range) -> str:
+    return f"{name} {index + 1}/{indices.stop}" if len(indices) > 1 else name
 
 
 def open_store(site: Site, choice: Choice, keys: pa.Array, problem: Problem) -> CountStore:
@@ -109,8 +121,8 @@ def _fill_filter(site: Site, store: CountStore, bitsets: list[U8], stored: Store
     return tally
 
 
-def _open_counter(site: Site, store: CountStore, index: int, bitsets: list[U8]) -> PairTally:
-    tally = store.counter(index, bitsets)
+def _open_counter(site: Site, store: CountStore, bitsets: list[U8], band: int) -> PairTally:
+    tally = store.counter(band, bitsets)
     _hold(site, bitsets, tally)
     return tally
 
@@ -151,7 +163,9 @@ def _sizes(site: Site, tally: PairTally, pairs: Spool) -> tuple[int | None, int]
     return tally.candidates, int(pairs.directory[:, 4].sum())
 
 
-def _extend(site: Site, pairs: Spool, more: Spool) -> int:
-    for block in more:
-        pairs.append(*block)
-    return int(pairs.directory[:, 4].sum())
+def _joined(site: Site, *bands: Spool) -> Spool:
+    pairs = site.spool()
+    for band in bands:
+        for block in band:
+            pairs.append(*block)
+    return pairs

@@ -4,6 +4,7 @@ The candidates that Apriori counts on the sample are exactly those two sets. The
 again with the true counts; only where the sample missed is a candidate new, and in need of another sweep.
 """
 
+import contextlib
 import dataclasses
 import math
 
@@ -12,15 +13,16 @@ import numpy as np
 from streamfim.items.sets import Sets
 from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining.candidates import places_in
-from streamfim.mining.counting import most_candidates
+from streamfim.mining.counting import counter_bytes, most_candidates
 from streamfim.mining.findings import Found, Wanted
 from streamfim.mining.problem import NO_LIMIT, Goal, Prefix, Problem
-from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.site import Site
-from streamfim.scheduler.level_wise import Levels, count_in_sweep, longest_needed, report_levels
-from streamfim.scheduler.pairs import Counting, count_pairs
+from streamfim.mining.sweep import Stored
+from streamfim.scheduler.level_wise import CandidateSweeps, Levels, apriori, longest_needed, needs_pairs, report_levels
+from streamfim.scheduler.pairs import PairCounting
+from streamfim.scheduler.plan import Loop, Plan, Step
+from streamfim.scheduler.sampling import draw
+from streamfim.scheduler.task import Task
 
-SEED = 20_060_611
 COUNT_IN_SAMPLE = 200
 """The sample is sized so that an itemset on the threshold occurs this often in it."""
 MARGIN = 4
@@ -31,73 +33,69 @@ class _Enough(Exception):
     """The sample has given as many candidates as one sweep can count."""
 
 
-def toivonen(counting: Counting, wanted: Wanted) -> Found:
-    min_count = wanted.goal.min_count
-
-    def climb() -> Levels:
-        guesses = _guess(counting, min_count, longest_needed(counting.problem, wanted.goal))
-        listed = Sets.joined(list(map(Sets.from_matrix, guesses))) if guesses else None
-        pairs = count_pairs(counting, wanted, also=listed)
-        sizes = np.cumsum([len(tuples) for tuples in guesses])
-        known = (
-            list(zip(guesses, np.split(pairs.also, sizes), strict=False)) if guesses and pairs.also is not None else []
-        )
-
-        def count(batch: U32Matrix) -> I64:
-            counts = np.full(len(batch), -1)
-            for tuples, true_counts in known:
-                if tuples.shape[1] == batch.shape[1]:
-                    places = places_in(tuples, batch)
-                    counts[places >= 0] = true_counts[places[places >= 0]]
-            if (missed := counts < 0).any():
-                counts[missed] = count_in_sweep(counting, Sets.from_matrix(batch[missed]), pairs, "missed: ")
-            return counts
-
-        return Levels(counting, pairs, count)
-
-    return report_levels(counting, wanted, climb)
-
-
-def _guess(counting: Counting, min_count: int, longest: int) -> list[U32Matrix]:
-    """The sample's candidates of three items and more. The store counts every pair in any case."""
-    if longest < 3:
-        return []
-    team, problem = counting.team, counting.problem
-    room = team.size * team.site.working / 4 / (4 * problem.entries)
-    share = min(0.5, COUNT_IN_SAMPLE / min_count, room)
+def toivonen(task: Task) -> Plan[Found]:
+    """The store counts every pair in any case, so the sample only serves itemsets of three items and more."""
+    team, problem, min_count = task.team, task.problem, task.wanted.goal.min_count
+    if not needs_pairs(task) or longest_needed(problem, task.wanted.goal) < 3:
+        return apriori(task)
+    sample_bytes = team.size * team.site.working // 4
+    share = min(0.5, COUNT_IN_SAMPLE / min_count, sample_bytes / (4 * problem.entries))
     lowered = max(2, math.ceil(max(share * min_count - MARGIN * math.sqrt(share * min_count), share * min_count / 2)))
+    counting = PairCounting(task)
+    missed = CandidateSweeps(task, counting, "missed: count sets")
 
-    def sweep_for_sample() -> Stored:
-        why = f"{share:.2%} of the baskets, mined at count {lowered:,}."
-        with team.recording("draw a sample", why=why):
-            return team.each(draw, counting.stored, problem, share, shortest=2)
-
-    scaled = np.ceil(problem.counts * share).astype(np.int64)
-    smaller = Problem(problem.labels, scaled, problem.leading, Prefix(math.ceil(problem.prefix.support * share)))
-    sample = dataclasses.replace(counting, stored=team.remembered(sweep_for_sample), problem=smaller, early_bitset=None)
-    pairs, guesses = count_pairs(sample, Wanted(Goal(lowered), NO_LIMIT), label="sample: "), list[U32Matrix]()
+    def mine_sample() -> list[U32Matrix]:
+        guesses = _candidates_in(_sample_task(task, sample.result, share, lowered), task)
+        counting.also_counted = Sets.joined(list(map(Sets.from_matrix, guesses))) if guesses else None
+        return guesses
 
     def count(batch: U32Matrix) -> I64:
-        if sum(map(len, guesses)) + len(batch) > most_candidates(team.site, batch.shape[1]) // 2:
+        counts, start = np.full(len(batch), -1), 0
+        for tuples in guess.result:
+            if tuples.shape[1] == batch.shape[1]:
+                places = places_in(tuples, batch)
+                counts[places >= 0] = counting.also_counts[start + places[places >= 0]]
+            start += len(tuples)
+        if (is_missed := counts < 0).any():
+            counts[is_missed] = missed.count(batch[is_missed])
+        return counts
+
+    sample = Step(
+        "draw a sample",
+        lambda _: team.each(draw, task.stored, problem, share, shortest=2),
+        why=f"{share:.2%} of the baskets, mined at count {lowered:,}.",
+        memory=int(4 * share * problem.entries),
+    )
+    guess = Loop("sample", mine_sample, "Apriori's passes, on the sample", memory=counter_bytes(team.site))
+    check = Loop(
+        missed.name, lambda: report_levels(task, Levels(task, counting, count)), "only if the sample missed some"
+    )
+    return Plan([sample, guess, *counting.steps, check], lambda: check.result)
+
+
+def _sample_task(task: Task, sample: Stored, share: float, min_count: int) -> Task:
+    whole = task.problem
+    counts, baskets = np.ceil(whole.counts * share).astype(np.int64), math.ceil(whole.prefix.support * share)
+    problem = Problem(whole.labels, counts, whole.leading, Prefix(baskets))
+    wanted = Wanted(Goal(min_count), NO_LIMIT)
+    return dataclasses.replace(task, stored=sample, problem=problem, wanted=wanted, early_bitset=None)
+
+
+def _candidates_in(sample: Task, whole: Task) -> list[U32Matrix]:
+    """Batches of the sample's candidates of three items and more."""
+    counting, guesses = PairCounting(sample, "sample: "), list[U32Matrix]()
+    sweeps = CandidateSweeps(sample, counting, "sample: count sets")
+    for step in counting.steps:
+        step.execute(sample.team)
+
+    def count(batch: U32Matrix) -> I64:
+        if sum(map(len, guesses)) + len(batch) > most_candidates(sample.team.site, batch.shape[1]) // 2:
             raise _Enough
         guesses.append(batch)
-        return count_in_sweep(sample, Sets.from_matrix(batch), pairs, "sample: ")
+        return sweeps.count(batch)
 
-    try:
-        for length, _ in enumerate(Levels(sample, pairs, count).climb(lambda: lowered), 2):
-            if length >= longest:
+    with contextlib.suppress(_Enough):
+        for length, _ in enumerate(Levels(sample, counting, count).climb(lambda: sample.wanted.goal.min_count), 2):
+            if length >= longest_needed(whole.problem, whole.wanted.goal):
                 break
-    except _Enough:
-        pass
     return guesses
-
-
-def draw(site: Site, stored: Stored, problem: Problem, share: float, shortest: int) -> Stored:
-    sample = Stored(site.spool())
-
-    def visit(baskets: Sets, thread: int, chunk: int) -> None:
-        drawn = baskets.select(np.random.default_rng([SEED, site.index, chunk]).random(baskets.size) < share)
-        sample.add((chunk, 0), Sets(problem.labels[drawn.items], drawn.offsets))
-
-    sweep(site, stored, problem, visit, shortest)
-    return sample

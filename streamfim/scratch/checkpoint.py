@@ -1,7 +1,7 @@
 """Checkpoints: what each finished step of a plan returned, as JSON and checksummed files. No pickles.
 
-A plan takes the same steps whenever its job and input are the same, so the n-th step's value can be given
-back in place of taking it.
+A step of a given name gives the same value whenever the job and the input are the same, so that value can be
+given back in place of taking the step.
 """
 
 import dataclasses
@@ -32,9 +32,9 @@ class Checkpoint:
         """`identity` holds all that the steps depend on, under names that can be shown to the user."""
         self._scratch, self._profile = scratch, profile
         self._identity = json.loads(json.dumps(identity))
-        self._steps: list[Any] = []
+        self._steps: dict[str, Any] = {}
         self._checksums: dict[str, str] = {}
-        self._taken = 0
+        self._taken: set[str] = set()
         self._is_stepping = False
         self._manifest = scratch.folder.path / "0.json"
         if resume:
@@ -47,20 +47,22 @@ class Checkpoint:
     def has_steps(self) -> bool:
         return bool(self._steps)
 
-    def step(self, compute: Callable[[], Value]) -> Value:
+    def step(self, name: str, compute: Callable[[], Value]) -> Value:
+        """A step within a step is saved with the outer one."""
         if self._is_stepping:
             return compute()
-        self._taken += 1
-        if self._taken <= len(self._steps):
-            for name, reads, store in self._steps[self._taken - 1]["passes"]:
-                self._profile.note_resumed(Pass(name, reads, store, resumed=True))
-            return self._decoded(self._steps[self._taken - 1]["value"])
+        assert name not in self._taken, f"two steps are named {name!r}"
+        self._taken.add(name)
+        if saved := self._steps.get(name):
+            for pass_name, reads, store in saved["passes"]:
+                self._profile.note_resumed(Pass(pass_name, reads, store, resumed=True))
+            return self._decoded(saved["value"])
         before, self._is_stepping = len(self._profile.passes), True
         try:
             with self._profile.holding_back_ends():
                 value = compute()
                 passes = [(one.name, one.reads, one.store) for one in self._profile.passes[before:]]
-                self._steps.append({"passes": passes, "value": self._encoded(value)})
+                self._steps[name] = {"passes": passes, "value": self._encoded(value)}
                 self._save()
         finally:
             self._is_stepping = False

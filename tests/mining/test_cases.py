@@ -11,7 +11,9 @@ from streamfim.mining.problem import Goal, Prefix, Problem
 from streamfim.results.expand import expanded
 from streamfim.results.rows import Rows, all_rows
 from streamfim.runtime.site import Site
+from streamfim.runtime.team import Team
 from streamfim.scheduler import depth_first
+from streamfim.scheduler.task import Task
 from streamfim.scratch.folder import WorkFolder
 from tests.support import itemsets_of, parse_baskets, spelt
 
@@ -114,6 +116,8 @@ def test_the_search_does_not_wrap_counts_above_32_bits(fits):
     blocks.append(np.array([[0b111], [0b011], [0b001]]), np.array([33]))
     problem = Problem(np.arange(3, dtype=np.uint32), weight * np.array([3, 2, 1]), 3, Prefix(3 * weight))
     findings = Findings(site.spool(), Wanted(goal, 100))
-    found = depth_first._search_packed(site, Packed(blocks, fits), problem, None, findings)
+    pack, search = depth_first._packed(Task(Team(site), None, problem, findings.wanted, None), findings).steps
+    pack.result = Packed(blocks, fits)
+    found = search.execute(Team(site))
     rows = Rows.joined(list(all_rows(expanded(site, found.families, goal))))
     assert sorted(rows.figures[:, 0]) == [2 * weight, 2 * weight, 3 * weight]
