@@ -34,7 +34,10 @@ def check_writable(path: str, inputs: Iterable[str] = (), outputs: Iterable[str]
     """Before the work, so that hours of it do not end in a mistyped folder, or in the loss of another file."""
     if path == STANDARD_OUTPUT and not hasattr(sys.stdout, "buffer"):
         raise StreamfimError("Cannot write standard output: it is closed, or takes only text. Name an output file.")
-    own = _identity(path, "output")
+    try:
+        own = _identity(path, "output")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     # A shell makes the file for `> out.csv` first, and so it may be found, empty, among a folder's files.
     may_be_read = own and (os.fstat(1).st_size if path == STANDARD_OUTPUT else Path(path).exists())
     faults = [
@@ -138,9 +141,13 @@ def _identity(path: str, stream: str) -> object:
     """Equal for two names of one file, and None for a pipe or a device. `stream` says which one `-` is."""
     try:
         status = os.stat(_STANDARD_DESCRIPTORS[stream] if path == STANDARD_OUTPUT else path)  # noqa: PTH116
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         # A file yet to be made, perhaps where names ignore case.
-        return None if path == STANDARD_OUTPUT else os.path.realpath(path).casefold()
+        return os.path.realpath(path).casefold()
+    except OSError:
+        if path == STANDARD_OUTPUT:
+            return None
+        raise
     if not stat.S_ISREG(status.st_mode):
         return None
     # Some network drives give every file the number 0.

@@ -116,7 +116,14 @@ class _Frames:
                 data, self._unread = self._unread or self._file.read(_INPUT_BYTES), b""
                 if not data:
                     raise EOFError("it ends in the middle of the data")
-            yield decoder.decompress(data, most())
+            try:
+                yield decoder.decompress(data, most())
+            except lzma.LZMAError as error:
+                if "memory usage limit" not in str(error).lower():
+                    raise
+                raise LimitError(
+                    f"{self._file.name} has an xz block with a larger window than its first. Decompress the file first."
+                ) from None
         self._unread = decoder.unused_data
 
 

@@ -14,8 +14,8 @@ STANDARD_INPUT = "-"
 _NOT_DATA = (".", "_", "readme")
 """Spark and its kin leave _SUCCESS, _temporary and .crc files beside the data, and people leave a README."""
 _TABLE_FILES = (".parquet", ".orc", ".avro")
-_BYTES_PER_FILE = 200
-"""Besides its name: a string's header, and the size and time by which a change during the read is noticed."""
+_BYTES_PER_FILE = 250
+"""Besides its name: a string's header, the size and time that show a change, and its place in the spool."""
 
 
 def expand(inputs: Sequence[str]) -> list[str]:

@@ -107,6 +107,7 @@ def test_the_report(shop, tmp_path):
         (["shop.csv", "--item-column", "a", "--item-column", "b"], ["--item-column takes one value", "a, b"]),
         (["shop.csv", "-o", "a.csv", "--output", "b.csv"], ["--output takes one value"]),
         (["shop.csv", "-o", "x.json", "--format", "jsonl", "--report", "./x.json"], ["x.json", "writes its results"]),
+        (["shop.csv", "-o", "x" * 300 + ".csv"], ["Cannot write"]),
         (["shop.csv", "-o", ""], ["not the name of a file"]),
         (["shop.csv", "--bins", "3"], ["--layout table"]),
         (["-", "--item-map", "-"], ["only once"]),

@@ -59,3 +59,10 @@ def test_a_later_xz_streams_window_is_granted_too(write):
     assert spelt(streamfim.mine(path, memory="1GiB")) == {"tea": 1, "jam": 1}
     with pytest.raises(streamfim.LimitError, match="96 MiB window"):
         streamfim.mine(path, memory="256MiB")
+
+
+def test_an_xz_block_cannot_outgrow_the_grant_of_the_first(write):
+    small, large = (lzma.compress(b"tea\n", preset=preset) for preset in (0, 6))
+    header, index_and_footer = 12, 8 + 12
+    with pytest.raises(streamfim.LimitError, match="larger window than its first"):
+        streamfim.mine(write("in.xz", small[:-index_and_footer] + large[header:]))
