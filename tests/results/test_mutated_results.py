@@ -55,6 +55,14 @@ def test_damage_to_a_file_without_checksums_gives_no_traceback(write, content):
     assert refused
 
 
+def test_a_footer_that_contradicts_its_schema_does_not_abort_the_process(write):
+    whole = (RELEASED / "itemsets.parquet").read_bytes()
+    # The field `count`, made required though its columns were written as optional.
+    damaged = whole.replace(b"\x25\x02\x18\x05count", b"\x25\x00\x18\x05count")
+    with pytest.raises(streamfim.InputError, match=r"damaged Parquet file.*histogram"):
+        streamfim.load(write("damaged.parquet", damaged))
+
+
 @pytest.mark.parametrize("content", MAKERS)
 def test_any_value_in_the_metadata_gives_no_traceback(tmp_path, content):
     table = pq.read_table(RELEASED / f"{content}.parquet")
