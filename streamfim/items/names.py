@@ -7,7 +7,7 @@ import numpy as np
 from streamfim.items.spans import Spans, copy_name, name_key, same_bytes
 from streamfim.jit.intrinsics import MIXER, folded_product, lowest_bit, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32, signed, unsigned
+from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, signed, unsigned
 from streamfim.memory.ledger import ITEM_TABLE, Ledger
 
 BYTES_PER_NAME = 72
@@ -17,6 +17,8 @@ _BATCH = 64
 
 
 class _Table(NamedTuple):
+    """Open addressing, with the names' text side by side in the order of their numbers."""
+
     slots: I64
     """Pairs of a name's key and its `length << 32 | number + 1`. At most half are in use.
     The low half of a long name's key is replaced by its place in `text`."""
@@ -27,6 +29,8 @@ class _Table(NamedTuple):
 
 
 class Names:
+    """Grows as names are added, from memory that the ledger grants."""
+
     def __init__(self, ledger: Ledger, expected: int = 0, component: str = ITEM_TABLE) -> None:
         self._ledger = ledger
         self._component = component
@@ -84,7 +88,7 @@ class Names:
     def _allocate(self, names: int, text_bytes: int) -> _Table:
         return _Table(
             self._ledger.zeros(self._component, 4 * names, np.int64),
-            self._ledger.zeros(self._component, min(text_bytes + 8, NONE), np.uint8),
+            self._ledger.zeros(self._component, min(text_bytes + WORD_PADDING, NONE), np.uint8),
             self._ledger.zeros(self._component, names + 1, np.uint32),
             np.zeros(2 * _BATCH + 2, np.int64),
         )
@@ -140,7 +144,7 @@ def _look_up(table: _Table, names: Spans, first: int, add: bool, numbers: U32) -
             if entry[1] == 0 and add:
                 number = table.keys[_BATCH]
                 position = signed(table.offsets[number])
-                if number + 1 == len(table.offsets) or position + end - start + 8 > len(table.text):
+                if number + 1 == len(table.offsets) or position + end - start + WORD_PADDING > len(table.text):
                     return batch + other
                 table.offsets[number + 1] = copy_name(names, batch + other, table.text, position)
                 table.keys[_BATCH] = number + 1

@@ -15,6 +15,7 @@ _START_ONLY = _WORD(0)
 MIXER = -0x61C8_8646_80B5_83EB
 """For hashing by multiplication: 2^64 divided by the golden ratio."""
 LANES = 16
+"""The values in a vector. Kernels read and write whole vectors, so arrays of items end in this much padding."""
 _LANES = ir.VectorType(_HALF, LANES)
 
 

@@ -24,6 +24,10 @@ NONE = 0xFFFF_FFFF
 """In an array of item numbers: no item."""
 
 
+WORD_PADDING = 8
+"""Kernels load and store a whole word at any byte, so this many more must follow the last one."""
+
+
 def padded_bytes(size: int) -> U8:
-    """Bytes at any of which a kernel may load or store a whole word."""
-    return np.empty(size + 8, np.uint8)[:size]
+    """Bytes that are followed by `WORD_PADDING`."""
+    return np.empty(size + WORD_PADDING, np.uint8)[:size]

@@ -20,9 +20,13 @@ from streamfim.scratch.spool import Spool
 
 _DROPPED, _TAIL, _EXCLUDED, _PERFECT = range(4)
 _LEVELS_HELD = 32
+_BYTES_PER_CELL = 16
+"""For each node and column: a support, a role, flags, and its share of the candidates."""
 
 
 class _Nodes(NamedTuple):
+    """A batch of nodes of one depth: a row for each, and a column for each rank."""
+
     paths: U32Matrix
     roles: U8
     supports: I64
@@ -37,8 +41,8 @@ def search_in_batches(site: Site, blocks: Spool, problem: Problem, findings: Fin
     roles = np.where(np.arange(problem.items) < problem.leading, _TAIL, _EXCLUDED).astype(np.uint8)
     root = _Nodes(np.empty((1, 0), np.uint32), roles[None], problem.counts[None], roles[None] == _TAIL)
     count = functools.partial(_count, site, blocks, problem)
-    batch = max(1, min(site.working // 4, 1 << 28) // (problem.items * 16 * _LEVELS_HELD))
-    with site.ledger.reserve(SEARCH, batch * problem.items * 16 * _LEVELS_HELD):
+    batch = max(1, min(site.working // 4, 1 << 28) // (problem.items * _BYTES_PER_CELL * _LEVELS_HELD))
+    with site.ledger.reserve(SEARCH, batch * problem.items * _BYTES_PER_CELL * _LEVELS_HELD):
         stack = [_children(root, batch, findings.goal.kind)]
         while stack:
             if (children := next(stack[-1], None)) is None:

@@ -1,4 +1,4 @@
-"""Nodes whose baskets are rows of a bit matrix. A child is a new mask over the same matrix."""
+"""Nodes whose baskets are rows of a bit matrix, as in Eclat. A child is a new mask over the same matrix."""
 
 from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import lowest_bit, part, popcount
@@ -7,6 +7,7 @@ from streamfim.jit.types import I64, unsigned
 from streamfim.mining import bits
 from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable, count_common, fill, intersect
 from streamfim.mining.nodes import (
+    COLUMN_STEPS,
     NO_ROOM,
     OPENED,
     POSITION_BITS,
@@ -22,8 +23,28 @@ from streamfim.mining.problem import ALL, CLOSED, MAXIMAL, Goal
 
 NEVER = 1 << 62
 _WORK_PER_MERGED_WORD = 1500
+"""What merging costs for each word of a column: its 64 rows are transposed, hashed and transposed back."""
 _NARROWEST_TO_MERGE = 12
+"""Columns of fewer words are counted as fast as a merged table could be."""
 _FEW_EXCLUDED = 24
+
+
+@helper
+def bit_node_words(columns: int, width: int) -> int:
+    """Its mask, and a slot and a support for each column. Looking ahead takes one more mask for a while."""
+    return width + 2 * columns
+
+
+@helper
+def _merged_table_words(columns: int, width: int) -> int:
+    """The columns, the mask and the shifts; an id, a slot and a support for each column; and some to spare."""
+    return (columns + 4) * (width + 3)
+
+
+@helper
+def _merging_words(slots: int, rows: int, width: int) -> int:
+    """A `RowTable`, a place for each bit of a weight, and a square of bits for each word of a column and one more."""
+    return slots + 2 * rows + WEIGHT_BITS + WORD_BITS * (width + 1)
 
 
 @helper
@@ -58,11 +79,11 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
     excluded = part(slots, child + 1, 0 if goal.kind == ALL else parent.columns - child - 1)
     node.is_bits, node.labels, node.table = True, parent.labels, parent.table
     node.width, node.shifts, node.mask, node.slots = width, parent.shifts, parent.top, parent.top + width
-    if node.slots + 2 * parent.columns + width > len(words):
+    if parent.top + bit_node_words(parent.columns, width) + width > len(words):
         return NO_ROOM
     mask, shifts = part(words, node.mask, width), _shifts(words, node)
     intersect(part(words, parent.mask, width), _column(words, node, slots[child]), mask)
-    state.work += (child + 1) * (width + 4) + 4 * len(excluded)
+    state.work += (child + 1) * (width + COLUMN_STEPS) + COLUMN_STEPS * len(excluded)
     if _is_covered(words, node, excluded):
         return SKIPPED
     for position in range(child):
@@ -146,8 +167,9 @@ def merge_rows(space: Workspace, node: Node, goal: Goal) -> None:
     while slot_count < 2 * rows:
         slot_count *= 2
     # The scratch arrays lie at the far end of the arena, and the new matrix must not reach them.
-    scratch = len(words) - (slot_count + 2 * rows + WEIGHT_BITS + WORD_BITS * (node.width + 1))
-    if len(kept) > WORD_BITS or node.top + (len(kept) + 4) * (node.width + 3) > min(scratch, space.state[0].limit):
+    scratch = len(words) - _merging_words(slot_count, rows, node.width)
+    table_end = node.top + _merged_table_words(len(kept), node.width)
+    if len(kept) > WORD_BITS or table_end > min(scratch, space.state[0].limit):
         return
     table = RowTable(part(words, scratch, slot_count), part(words, scratch + slot_count, 2 * rows))
     places = part(words, scratch + slot_count + 2 * rows, WEIGHT_BITS)

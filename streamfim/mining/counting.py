@@ -20,6 +20,8 @@ _WORDS_PER_CALL = 100_000_000
 
 
 class BitBlock(NamedTuple):
+    """Some baskets as a tid-list of bits for each item, with the weights of `bits`."""
+
     matrix: I64Matrix
     """A row of words for each column."""
     shifts: I64
@@ -42,7 +44,8 @@ def counter_bytes(site: Site) -> int:
 
 def most_candidates(site: Site, length: int) -> int:
     """How many itemsets of this length one sweep can count."""
-    return max(8, counter_bytes(site) // (24 * length + 40 + 8 * site.threads))
+    # Six copies of its ids while it is made and renumbered, five numbers, and each thread's count.
+    return max(8, counter_bytes(site) // (6 * 4 * length + 5 * 8 + 8 * site.threads))
 
 
 class SetCounter:

@@ -21,10 +21,14 @@ from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 
 _BITS_PER_ENTRY = 32
+"""Baskets are dense if a bit for every item takes no more room than their lists of items."""
+_MASKS = 16
 
 
 @dataclass
 class Packed:
+    """The baskets as `BitBlock`s."""
+
     blocks: Spool
     fits: bool
     """Whether one thread's arena holds it all. This never depends on the order of the baskets."""
@@ -40,7 +44,7 @@ def is_dense(problem: Problem) -> bool:
 
 def pack(site: Site, stored: Stored, problem: Problem) -> Packed:
     # Half of the arena is left for the masks of the nodes, and for merged tables.
-    most_rows = arena_limit(site) // 2 * 8 // (problem.items + 16)
+    most_rows = arena_limit(site) // 2 * 8 // (problem.items + _MASKS)
     blocks = site.spool()
     if problem.items <= WORD_BITS:
         merger = _Merger(site, blocks, problem, most_rows // 4)

@@ -48,6 +48,8 @@ class Wanted:
 
 @dataclass
 class Found:
+    """The itemsets of a finished search, and how many they are."""
+
     families: Spool
     counts: I64
     """The counts that occur, from the greatest; or, without `--top`, only the threshold."""
@@ -64,6 +66,8 @@ def best(counts: I64, itemsets: F64, top: int | None) -> tuple[I64, F64]:
 
 
 class Findings:
+    """Takes the itemsets that threads find, counts them and stores them."""
+
     def __init__(self, families: Spool, wanted: Wanted) -> None:
         self.goal = wanted.goal
         """Its threshold rises as soon as `top` itemsets are known to be above it."""

@@ -1,4 +1,4 @@
-"""Nodes whose baskets are lists of items, which suits wide and nearly empty data.
+"""Nodes whose baskets are lists of items, as in LCM, which suits wide and nearly empty data.
 
 An *entry* is twice a column's number, plus one if it starts a row. A *span* is a run of whole rows:
 its first entry's position in the high half of a word, and its number of entries in the low half.
@@ -11,9 +11,11 @@ from streamfim.items.sorting import sort_descending
 from streamfim.jit.intrinsics import part, prefetch
 from streamfim.jit.kernel import helper, large_helper
 from streamfim.jit.types import I64, NONE, U32, signed, unsigned
-from streamfim.mining.bit_nodes import NEVER, plan_merge
+from streamfim.mining.bit_nodes import NEVER, bit_node_words, plan_merge
 from streamfim.mining.bits import WORD_BITS, fill
 from streamfim.mining.nodes import (
+    COLUMN_STEPS,
+    ENTRY_STEPS,
     OPENED,
     POSITION_BITS,
     SKIPPED,
@@ -27,11 +29,16 @@ from streamfim.mining.nodes import (
 )
 from streamfim.mining.problem import ALL, MAXIMAL, Goal
 
-_BIT_WORDS_PER_ENTRY_STEP = 4
+_WORDS_PER_COLUMN = 3
+"""Its item id, its slot and its support."""
+_USUAL_DEPTH = 16
+"""Room is kept for this many nodes under a matrix. Deeper ones use the arena's reserve."""
 _PREFETCH_SPANS = 6
+_COUNTS, _NEW_COLUMNS, _MET = range(3)
+"""The thirds of `Workspace.per_column`."""
 
 
-class Rows(NamedTuple):
+class NodeRows(NamedTuple):
     """The baskets of a node that is about to be opened, in its parent's columns."""
 
     entries: Narrow
@@ -44,7 +51,7 @@ class Rows(NamedTuple):
 
 
 @helper
-def _positions(rows: Rows, span: int) -> range:
+def _positions(rows: NodeRows, span: int) -> range:
     ahead = rows.spans[unsigned(min(span + _PREFETCH_SPANS, len(rows.spans) - 1))] >> 32
     prefetch(rows.entries.data, ahead * rows.entries.width)
     start = rows.spans[span] >> 32
@@ -52,14 +59,14 @@ def _positions(rows: Rows, span: int) -> range:
 
 
 @helper
-def _tally(space: Workspace, which: int) -> U32:
-    return part(space.tally, which * len(space.keys), len(space.keys))
+def _per_column(space: Workspace, which: int) -> U32:
+    return part(space.per_column, which * len(space.keys), len(space.keys))
 
 
 @large_helper
-def open_rows(space: Workspace, rows: Rows, node: Node, goal: Goal) -> int:
+def open_rows(space: Workspace, rows: NodeRows, node: Node, goal: Goal) -> int:
     distinct, row_count = _count_columns(space, rows)
-    met = _tally(space, 2)
+    met = _per_column(space, _MET)
     inherited = node.perfect
     excluded, kept_entries = _choose_columns(space, rows, node, part(met, 0, distinct), goal)
     if excluded < 0:
@@ -73,13 +80,13 @@ def open_rows(space: Workspace, rows: Rows, node: Node, goal: Goal) -> int:
 
 
 @helper
-def _count_columns(space: Workspace, rows: Rows) -> tuple[int, int]:
+def _count_columns(space: Workspace, rows: NodeRows) -> tuple[int, int]:
     """Returns how many columns were met, and the number of rows."""
-    counts, met = _tally(space, 0), _tally(space, 2)
+    counts, met = _per_column(space, _COUNTS), _per_column(space, _MET)
     distinct = row_count = total = 0
     for span in rows.spans:
         total += span & NONE
-    space.state[0].work += 4 * total
+    space.state[0].work += ENTRY_STEPS * total
     # Going through every column afterwards is cheaper than noting each as it is met, if most are met.
     is_crowded = total > len(rows.labels)
     for span in range(len(rows.spans)):
@@ -102,10 +109,10 @@ def _count_columns(space: Workspace, rows: Rows) -> tuple[int, int]:
 
 
 @helper
-def _choose_columns(space: Workspace, rows: Rows, node: Node, met: U32, goal: Goal) -> tuple[int, int]:
+def _choose_columns(space: Workspace, rows: NodeRows, node: Node, met: U32, goal: Goal) -> tuple[int, int]:
     """Moves the excluded columns to the start of `met`. Returns their number (-1 if one is in every row)
     and the entries that the node's columns have."""
-    counts, new_columns = _tally(space, 0), _tally(space, 1)
+    counts, new_columns = _per_column(space, _COUNTS), _per_column(space, _NEW_COLUMNS)
     excluded = entries = 0
     is_covered = False
     for slot in met:
@@ -125,18 +132,19 @@ def _choose_columns(space: Workspace, rows: Rows, node: Node, met: U32, goal: Go
 
 
 @helper
-def _build(space: Workspace, rows: Rows, node: Node, excluded: int, row_count: int, entries: int, goal: Goal) -> bool:
+def _build(
+    space: Workspace, rows: NodeRows, node: Node, excluded: int, row_count: int, entries: int, goal: Goal
+) -> bool:
     """Makes the node's table in the form that will be quicker to search, if there is room for one."""
     tail, columns = node.tail, node.tail + excluded
     width = (row_count + WORD_BITS - 1) // WORD_BITS if columns > 1 or goal.kind != ALL else 0
-    room = space.state[0].limit - node.top - 3 * columns
-    fits_as_bits = (columns + 2) * width + min(tail, 16) * (width + 2 * columns) <= room
-    fits_as_lists = 3 * entries // 2 + tail + 4 <= room
+    room = space.state[0].limit - node.top - _WORDS_PER_COLUMN * columns
+    fits_as_bits = _matrix_words(columns, tail, width) <= room
+    fits_as_lists = _list_words(entries, tail) <= room
     if not (fits_as_bits or fits_as_lists):
         return False
-    bit_steps = float(tail) * (tail / 2 * (width + 4) + excluded * (width + 8 if goal.kind == MAXIMAL else 8))
-    entry_steps = float(entries) * (entries / row_count + 4)
-    node.is_bits = fits_as_bits and (bit_steps <= _BIT_WORDS_PER_ENTRY_STEP * entry_steps or not fits_as_lists)
+    are_bits_quicker = _bit_steps(tail, excluded, width, goal) <= _list_steps(entries, row_count)
+    node.is_bits = fits_as_bits and (are_bits_quicker or not fits_as_lists)
     _number_columns(space, rows, node, excluded)
     if node.is_bits:
         _build_matrix(space, rows, node, width)
@@ -148,8 +156,38 @@ def _build(space: Workspace, rows: Rows, node: Node, excluded: int, row_count: i
 
 
 @helper
-def _number_columns(space: Workspace, rows: Rows, node: Node, excluded: int) -> None:
-    words, keys, new_columns, met = (space.words, part(space.keys, 0, node.tail), _tally(space, 1), _tally(space, 2))
+def _matrix_words(columns: int, tail: int, width: int) -> int:
+    """The columns, the mask and one for looking ahead; and the nodes under it, which have no other form to take."""
+    return (columns + 2) * width + min(tail, _USUAL_DEPTH) * bit_node_words(columns, width)
+
+
+@helper
+def _list_words(entries: int, tail: int) -> int:
+    """A span for each entry at most, the entries at two a word, each tail column's start, and their end marks."""
+    return entries + entries // 2 + tail + 4
+
+
+@helper
+def _bit_steps(tail: int, excluded: int, width: int, goal: Goal) -> float:
+    """Each child counts half of the tail, on average, and tests the excluded columns, mostly by their first word."""
+    per_excluded = 2 * COLUMN_STEPS + (width if goal.kind == MAXIMAL else 0)
+    return float(tail) * (tail / 2 * (width + COLUMN_STEPS) + excluded * per_excluded)
+
+
+@helper
+def _list_steps(entries: int, rows: int) -> float:
+    """Each entry's row is read once more, for the child of that entry's column."""
+    return ENTRY_STEPS * float(entries) * (entries / rows + COLUMN_STEPS)
+
+
+@helper
+def _number_columns(space: Workspace, rows: NodeRows, node: Node, excluded: int) -> None:
+    words, keys, new_columns, met = (
+        space.words,
+        part(space.keys, 0, node.tail),
+        _per_column(space, _NEW_COLUMNS),
+        _per_column(space, _MET),
+    )
     sort_descending(keys)
     node.columns = node.tail + excluded
     node.labels, node.slots = node.top, node.top + node.columns
@@ -163,12 +201,12 @@ def _number_columns(space: Workspace, rows: Rows, node: Node, excluded: int) -> 
 
 
 @helper
-def _build_matrix(space: Workspace, rows: Rows, node: Node, width: int) -> None:
+def _build_matrix(space: Workspace, rows: NodeRows, node: Node, width: int) -> None:
     """Dropped items go to one more column, which spares a branch and then serves as the mask."""
     node.width, node.shifts = width, 0
     node.mask = node.table + node.columns * width
     node.top = node.mask + width
-    matrix, new_columns = part(space.words, node.table, (node.columns + 1) * width), _tally(space, 1)
+    matrix, new_columns = part(space.words, node.table, (node.columns + 1) * width), _per_column(space, _NEW_COLUMNS)
     fill(matrix, 0)
     row, spare = -1, node.columns
     for span in range(len(rows.spans) if width else 0):
@@ -181,9 +219,9 @@ def _build_matrix(space: Workspace, rows: Rows, node: Node, width: int) -> None:
 
 
 @helper
-def _build_lists(space: Workspace, rows: Rows, node: Node, entry_count: int) -> None:
+def _build_lists(space: Workspace, rows: NodeRows, node: Node, entry_count: int) -> None:
     """Copies the rows with only the node's columns, and lists for each tail column the rows that hold it."""
-    words, new_columns, tail = space.words, _tally(space, 1), node.tail
+    words, new_columns, tail = space.words, _per_column(space, _NEW_COLUMNS), node.tail
     cursors, supports = part(words, node.table + 1, tail), part(words, node.slots + node.columns, tail)
     end = words[node.table] = node.table + tail + 1
     for column in range(tail):
@@ -214,7 +252,7 @@ def _build_lists(space: Workspace, rows: Rows, node: Node, entry_count: int) -> 
 
 
 @helper
-def rows_of_child(space: Workspace, parent: Node, child: int) -> Rows:
+def rows_of_child(space: Workspace, parent: Node, child: int) -> NodeRows:
     start, stop = space.words[parent.table + child], space.words[parent.table + child + 1]
     labels = part(space.words, parent.labels, parent.columns)
-    return Rows(space.entries, part(space.words, start, stop - start), labels, child, child)
+    return NodeRows(space.entries, part(space.words, start, stop - start), labels, child, child)

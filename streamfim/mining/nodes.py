@@ -1,5 +1,8 @@
 """The state of the depth-first search, and the steps that both forms of node share.
 
+A node holds its baskets as LCM does, in lists with occurrence deliver (`list_nodes`), or as Eclat does, with
+each item's tid-list as a column of bits (`bit_nodes`).
+
 A node is an itemset with the baskets that hold it. Its *columns* are the items that are still frequent
 there: first the *tail*, most frequent first, each of which makes a child; then the excluded ones. A child's
 tail comes from the columns before its own, and the columns after it are excluded.
@@ -42,10 +45,25 @@ NODE = np.dtype(
         )
     ]
 )
-STATE = np.dtype([(name, np.int64) for name in ("depth", "next_root", "work", "families", "labels", "limit")])
+STATE = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "depth",
+            "next_root",
+            "work",  # the steps taken so far
+            "families",  # how many rows and item ids of the output are filled
+            "labels",
+            "limit",  # arena: where the reserve starts
+        )
+    ]
+)
 Node = Any
 
 SKIPPED, OPENED, TOO_LARGE, NO_ROOM = range(4)
+"""What came of a node: it has no children; it has; its table does not fit, so it is mined later; the arena is full."""
+COLUMN_STEPS, ENTRY_STEPS, NODE_STEPS = 4, 4, 16
+"""Work is counted in words of a bit matrix. These are the fixed costs of a column, of a list's entry and of a node."""
 POSITION_BITS = 24
 _LAST_POSITION = (1 << POSITION_BITS) - 1
 MOST_BASKETS = (1 << 63 - POSITION_BITS) - 1
@@ -54,6 +72,8 @@ assert MOST_ITEMS <= _LAST_POSITION
 
 
 class Workspace(NamedTuple):
+    """All the memory of one thread's search, since a kernel cannot allocate."""
+
     words: I64
     """The arena. Tables stay below `state.limit`; the rest is for the nodes under them."""
     halves: U32
@@ -65,7 +85,7 @@ class Workspace(NamedTuple):
     perfect: U32
     keys: I64
     """The tail being chosen: a support in the high bits and, to break ties, a position in the parent."""
-    tally: U32
+    per_column: U32
     """For each item, its count so far, its new column, and a list of the items that were met."""
     found: Families
 

@@ -13,6 +13,8 @@ NO_LIMIT = 1 << 40
 
 
 class Goal(NamedTuple):
+    """The conditions on an itemset, in a form that kernels take."""
+
     min_count: int
     kind: int = ALL
     min_length: int = 1

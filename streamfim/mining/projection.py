@@ -13,7 +13,7 @@ from streamfim.items.narrow import Narrow, number_at, put_number
 from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, NONE, U8, U32, Bools, signed, unsigned
+from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, Bools, signed, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.memory.spares import Spares
@@ -28,9 +28,12 @@ HEADER = 3
 _HALF_BITS = 15
 _SCATTER = 0x9E37_79B1
 _FLAGS_PER_PAIR = 256
+"""Where owners' flags overlap, about one in this many is set by mistake."""
 _TILE = 1024
+"""Rows are copied until there are this many entries, which stay in the nearest cache while they are filtered."""
 _COPIES_PER_CALL = 100_000_000
 _PREFETCH_ROWS = 16
+"""Also the padding of an index's spans, whose last place takes the spans that nobody wants."""
 
 
 class Partners(NamedTuple):
@@ -48,6 +51,8 @@ class Partners(NamedTuple):
 
 @dataclass(frozen=True)
 class Grouping:
+    """Which ranks share a partition."""
+
     bounds: I64
     """Partition i has the ranks from `bounds[i]` up to `bounds[i + 1]`."""
     width: int
@@ -97,7 +102,7 @@ def project(site: Site, stored: Stored, problem: Problem, partners: Partners, gr
         tile = np.empty(_TILE + int(baskets.lengths.max()) + LANES, np.uint32)
         with (
             spares.lend(len(baskets.items) + _PREFETCH_ROWS, np.int64) as spans,
-            spares.lend((buffer_entries + len(tile) + 4 * HEADER) * grouping.width, np.uint8) as runs,
+            spares.lend(_buffer_bytes(buffer_entries, len(tile), grouping.width), np.uint8) as runs,
         ):
             index, entries = _Index(np.zeros(problem.items + 2, np.int64), spans), Narrow(runs, grouping.width)
             _index_rows(baskets, is_owner, partners.both_ways, index)
@@ -118,7 +123,14 @@ def project(site: Site, stored: Stored, problem: Problem, partners: Partners, gr
     return partitions
 
 
+def _buffer_bytes(enough: int, tile: int, width: int) -> int:
+    """`_deliver` may start a run, and add a whole tile to it, just before it has enough entries."""
+    return (enough + 2 * HEADER + tile) * width + WORD_PADDING
+
+
 class Runs(NamedTuple):
+    """The runs in a partition: whose projection each is part of, and where its entries lie."""
+
     owners: I64
     spans: I64
 

@@ -14,8 +14,19 @@ from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
 from streamfim.mining.counting import BitBlock
 from streamfim.mining.findings import Families, Findings
-from streamfim.mining.list_nodes import Rows, open_rows, rows_of_child
-from streamfim.mining.nodes import NO_ROOM, NODE, OPENED, STATE, TOO_LARGE, Node, Workspace, can_grow, report
+from streamfim.mining.list_nodes import NodeRows, open_rows, rows_of_child
+from streamfim.mining.nodes import (
+    NO_ROOM,
+    NODE,
+    NODE_STEPS,
+    OPENED,
+    STATE,
+    TOO_LARGE,
+    Node,
+    Workspace,
+    can_grow,
+    report,
+)
 from streamfim.mining.problem import ALL, Goal, Prefix, Problem
 from streamfim.runtime.site import Site
 
@@ -23,6 +34,12 @@ _FINISHED, _PAUSED = -1, -2
 _WORK_PER_CALL = 50_000_000
 _DEEPEST = 4096
 _LARGEST_ARENA = 4096 * MIB
+"""A span addresses entries with 31 bits."""
+_USUAL_LENGTH = 12
+_BYTES_PER_OUTPUT_ROW = 160
+"""A row of the usual length, its three numbers, and their copies on the way to the spool."""
+_BYTES_PER_PATH_ITEM = 36
+"""The workspace's arrays besides the arena, each of which has room for every item."""
 
 
 class Roots(NamedTuple):
@@ -43,13 +60,18 @@ class Roots(NamedTuple):
         return cls(entries, spans, span_offsets, owners, supports, problem.labels.astype(np.int64), problem.leading)
 
 
-Defer = Callable[[tuple[int, int], Prefix, Rows], None]
+Defer = Callable[[tuple[int, int], Prefix, NodeRows], None]
 """Takes a node that is too large for the arena, to be mined afterwards as a problem of its own."""
 
 
 def arena_limit(site: Site) -> int:
     """The bytes of tables that one thread may hold."""
     return site.share(0.25, _LARGEST_ARENA)
+
+
+def _arena_words(limit: int, items: int) -> int:
+    """The tables' bytes, a reserve for the nodes under the last table, and the columns of a root with every item."""
+    return (limit + limit // 4 + MIB) // 8 + 4 * items
 
 
 class Searcher:
@@ -61,9 +83,10 @@ class Searcher:
         prefix, items = problem.prefix, problem.items + 1
         longest = items + len(prefix.fixed) + len(prefix.perfect)
         families = site.share(0.0005, 32 * KIB)
-        words = site.ledger.zeros(SEARCH, (limit + limit // 4 + MIB) // 8 + 4 * items, np.int64)
-        site.ledger.charge(SEARCH, 160 * families + 36 * longest, self)
-        labels = np.empty(12 * families + 2 * longest, np.uint32)
+        words = site.ledger.zeros(SEARCH, _arena_words(limit, items), np.int64)
+        site.ledger.charge(SEARCH, _BYTES_PER_OUTPUT_ROW * families + _BYTES_PER_PATH_ITEM * longest, self)
+        # The kernel pauses once the output has no room for two itemsets of every item.
+        labels = np.empty(_USUAL_LENGTH * families + 2 * longest, np.uint32)
         self.space = Workspace(
             words=words,
             halves=words.view(np.uint32),
@@ -73,7 +96,7 @@ class Searcher:
             path=np.resize(prefix.fixed, longest),
             perfect=np.resize(prefix.perfect, longest),
             keys=np.empty(items, np.int64),
-            tally=np.zeros(3 * items, np.uint32),
+            per_column=np.zeros(3 * items, np.uint32),
             found=Families._make([labels, *np.empty((2, families), np.uint32), np.empty(families, np.int64)]),
         )
         self.space.state["limit"] = limit // 8
@@ -128,7 +151,7 @@ class Searcher:
             self._findings.add((task, piece), found)
             space.state[["families", "labels"]] = 0, 0
 
-    def _refused_node(self, roots: Roots) -> tuple[Prefix, Rows]:
+    def _refused_node(self, roots: Roots) -> tuple[Prefix, NodeRows]:
         space = self.space
         depth, next_root = space.state[["depth", "next_root"]][0].tolist()
         parent, node = space.nodes[depth : depth + 2].view(np.recarray)
@@ -136,11 +159,11 @@ class Searcher:
             child = parent.next_child - 1
             start, stop = space.words[parent.table + child :][:2]
             labels = space.words[parent.labels :][: parent.columns]
-            rows = Rows(space.entries, space.words[start:stop], labels, child, child)
+            rows = NodeRows(space.entries, space.words[start:stop], labels, child, child)
         else:
             start, stop = roots.span_offsets[next_root - 1 :][:2]
             owner = roots.owners[next_root - 1]
-            rows = Rows(roots.entries, roots.spans[start:stop], roots.labels, owner, owner)
+            rows = NodeRows(roots.entries, roots.spans[start:stop], roots.labels, owner, owner)
         return Prefix(int(node.support), space.path[: node.fixed].copy(), space.perfect[: node.perfect].copy()), rows
 
 
@@ -153,15 +176,20 @@ def _begin(space: Workspace, parent: Node, node: Node, label: int, support: int)
 
 
 @helper
-def _rows_of_root(roots: Roots, root: int) -> Rows:
+def _rows_of_root(roots: Roots, root: int) -> NodeRows:
     start, owner = roots.span_offsets[root], roots.owners[root]
     spans = part(roots.spans, start, roots.span_offsets[root + 1] - start)
-    return Rows(roots.entries, spans, roots.labels, roots.leading if owner < 0 else owner, owner)
+    return NodeRows(roots.entries, spans, roots.labels, roots.leading if owner < 0 else owner, owner)
 
 
 @kernel
 def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
-    """Goes on from `space.state` for about `work` steps, or until its output is full. Node 0 is the prefix."""
+    """Goes on from `space.state` for about `work` steps, or until its output is full.
+
+    `space.nodes` is the stack, with the prefix at the bottom and the roots as its children. Each turn of the
+    loop takes the next child of the node on top, or pops a node that has none left. Opening a child counts
+    its columns, reports it, and builds its table; it is pushed if it has children of its own.
+    """
     state, words, found = space.state[0], space.words, space.found
     stop_at = state.work + work
     while state.work <= stop_at:
@@ -188,9 +216,10 @@ def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
             slots = part(words, parent.slots, 2 * parent.columns)
             label = part(words, parent.labels + slots[unsigned(child)], 1)[0]
             _begin(space, parent, node, label, slots[unsigned(parent.columns + child)])
-        state.work += 16
+        state.work += NODE_STEPS
         if node.support < goal.min_count:
             continue
+        # The first child has no columns before its own, so there is nothing to count.
         if state.depth and goal.kind == ALL and (child == 0 or not can_grow(node, goal)):
             report(space, node, goal)
             continue

@@ -9,12 +9,12 @@ import numpy as np
 
 from streamfim.items.narrow import Narrow
 from streamfim.items.sets import Sets, offsets_of, ranges_within
-from streamfim.jit.types import NONE, U8, U32
+from streamfim.jit.types import NONE, U8, U32, WORD_PADDING
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock
 from streamfim.mining.findings import Findings
-from streamfim.mining.list_nodes import Rows
+from streamfim.mining.list_nodes import NodeRows
 from streamfim.mining.problem import Prefix, Problem
 from streamfim.mining.projection import HEADER, Grouping, Runs, as_baskets, gather_spans, load_limit
 from streamfim.mining.search import Roots, Searcher, arena_limit
@@ -24,6 +24,7 @@ from streamfim.scratch.partitions import Dealer, Partition, Partitions, new_part
 from streamfim.scratch.spool import Key
 
 _TABLE_BYTES_PER_ENTRY = 32
+"""A list node takes 12 bytes an entry, and the nodes under it take about as much again."""
 _MOST_ENTRIES_UNPROJECTED = 4 * MIB
 _TASKS_PER_THREAD = 32
 _TASKS_PER_PARTITION = 1 << 24
@@ -53,6 +54,8 @@ def fits_unprojected(site: Site, problem: Problem) -> bool:
 
 
 class Searches:
+    """The threads' searches of one conditional database, and the nodes that they had to defer."""
+
     def __init__(self, site: Site, problem: Problem, findings: Findings) -> None:
         self._site, self._problem, self._findings = site, problem, findings
         self._deferred: list[Deferred] = []
@@ -63,7 +66,8 @@ class Searches:
 
     def of_baskets(self, stored: Stored) -> None:
         """For a problem that `fits_unprojected`."""
-        entries = self._site.ledger.zeros(SEARCH, self._problem.entries + 2, np.uint32)[:-2]
+        padded = self._site.ledger.zeros(SEARCH, 4 * self._problem.entries + WORD_PADDING, np.uint8)
+        entries = padded[:-WORD_PADDING].view(np.uint32)
         chunks: list[tuple[int, U32]] = []
 
         def load(baskets: Sets, thread: int, chunk: int) -> None:
@@ -81,7 +85,8 @@ class Searches:
     def of_bits(self, block: BitBlock) -> None:
         nothing = np.empty(0, np.int64)
         roots = Roots.of(self._problem, Narrow.empty(0, 4), nothing, nothing, nothing)
-        table_bytes = 8 * block.matrix.nbytes + 1024 * block.matrix.shape[1]
+        # The matrix, the merged copies of it along a path, and the masks of up to 128 nodes.
+        table_bytes = 8 * block.matrix.nbytes + 128 * 8 * block.matrix.shape[1]
         with self._site.ledger.reserve(SEARCH, block.matrix.nbytes):
             self._share_children(roots, table_bytes, lambda searcher: searcher.place_root(block))
 
@@ -132,6 +137,7 @@ class Searches:
         self._site.each(tasks[::-1] if is_narrow and not self._findings.can_rise else tasks, search)
 
     def _load_bytes(self, partition: Partition, ranks: range, width: int) -> int:
+        """The entries; the index of their runs, at worst; and a few words for each rank."""
         runs_bytes = 0 if len(ranks) == 1 else 2 * partition.tape.size // width
         return partition.tape.size + runs_bytes + 48 * len(ranks)
 
@@ -164,7 +170,7 @@ class Searches:
         roots = Roots.of(problem, entries, runs.spans, runs.owners.searchsorted(owners), owners[:-1])
         searcher.search(roots, task, self._defer_rows)
 
-    def _defer_rows(self, key: Key, prefix: Prefix, rows: Rows) -> None:
+    def _defer_rows(self, key: Key, prefix: Prefix, rows: NodeRows) -> None:
         ranges = ranges_within(offsets_of(rows.spans & NONE), self._site.share(0.002, MIB // 4))
         pieces = (gather_spans(rows.entries, rows.spans[start:stop]) for start, stop in ranges)
         self._defer(key, prefix, pieces, rows.labels.astype(np.uint32), rows.own)

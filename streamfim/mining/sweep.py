@@ -34,6 +34,8 @@ class Stored:
 
 
 class Recoder:
+    """Reads stored baskets as sorted ranks, without the items that have none."""
+
     def __init__(self, site: Site, stored: Stored, problem: Problem, shortest: int) -> None:
         """Baskets that are left with fewer than `shortest` items are dropped."""
         self._stored = stored

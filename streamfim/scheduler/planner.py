@@ -18,6 +18,8 @@ _SAMPLED_BLOCKS = 8
 
 @dataclass
 class Choice:
+    """A count store, with what it expects to cost and why it was chosen."""
+
     store: str
     cost: Cost
     why: str

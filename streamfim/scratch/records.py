@@ -11,12 +11,13 @@ import numpy as np
 from streamfim.items.spans import LONGEST_NAME, Spans, bounds, check_lengths, copy_name, name_key, same_bytes, word_at
 from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, U32, signed
+from streamfim.jit.types import I64, U8, U32, WORD_PADDING, signed
 from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partition, new_partitions
 from streamfim.scratch.tape import Scratch
 
 _HEADER = 4
 _SKIPPED, _CONTINUES = 1 << 30, 1 << 31
+"""Flags beside a record's partition: it is dropped, or it has the key of the record before."""
 
 
 class Records(NamedTuple):
@@ -35,9 +36,9 @@ def scatter(keys: Spans, values: Spans, dealer: Dealer, seed: int = 0) -> int:
     if dropped < 0:
         check_lengths(keys)
         check_lengths(values)
-    # A write may run eight bytes over, so the parts are laid out with gaps.
-    starts = np.cumsum(sizes + 8) - sizes - 8
-    data = np.empty(starts[-1] + sizes[-1] + 8, np.uint8)
+    # Each partition's share is followed by its own padding.
+    starts = np.cumsum(sizes + WORD_PADDING) - sizes - WORD_PADDING
+    data = np.empty(starts[-1] + sizes[-1] + WORD_PADDING, np.uint8)
     _pack(keys, values, routes, starts.copy(), data)
     dealer.deal(data, starts, starts + sizes)
     return dropped
