@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 Outcome = tuple[float, list[int]]
 
@@ -66,7 +66,7 @@ def streamfim_call(path: str, min_count: int, kind: str) -> Outcome:
     def call() -> Any:
         if kind == "rules":
             return streamfim.rules(path, min_count=min_count, max_consequent=1).to_arrow()
-        return streamfim.mine(path, min_count=min_count, kind=kind).to_arrow()
+        return streamfim.mine(path, min_count=min_count, kind=cast(Any, kind)).to_arrow()
 
     call()
     seconds, table = _timed(call)

@@ -170,6 +170,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
             with tempfile.TemporaryDirectory() as folder:
                 (path := Path(folder, "model.parquet")).write_bytes(state["model_"])
                 state = state | {"model_": api.load(path, memory=state["memory"], threads=state["threads"])}
+            state = state if "_class_counts" in state else _upgraded(state)
         super().__setstate__(state)
 
     @property
@@ -178,6 +179,18 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         texts = [str(label) for label in self.classes_]
         is_plain = all(text and text == text.strip() and unicodedata.is_normalized("NFC", text) for text in texts)
         return texts if is_plain else [str(number) for number in range(len(texts))]
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """For a pickle of release 0.1.0. It has no shares of classes, so each prediction gets a probability of 1."""
+    about = state["model_"].about
+    columns = [name for name in about["columns"] if name != about["class_column"]]
+    state = state | {"_class_counts": {}, "_is_sparse_onehot": False, "_columns": columns}
+    if state["_has_baskets"]:
+        del state["n_features_in_"]
+    elif columns != [f"x{column}" for column in range(len(columns))]:
+        state["feature_names_in_"] = np.array(columns, object)
+    return state
 
 
 def _labels(y: Any, rows: int) -> NDArray[Any]:
