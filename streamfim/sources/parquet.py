@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamfim.errors import InputError
-from streamfim.items.arrow import is_list
+from streamfim.items.arrow import is_list, view
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
@@ -107,7 +107,7 @@ class RowGroup:
                 for batch in self._reader.iter_batches(load.rows_within(0, cells), [self._index], leaves, False):
                     done += batch.num_rows
                     self._reader.set_batch_size(load.rows_within(done, cells))
-                    self._check_text(batch)
+                    self._check(batch)
                     yield batch
             if leaves and done != self.rows:
                 raise ValueError(f"its pages hold {done:,} of its {self.rows:,} rows")
@@ -136,10 +136,14 @@ class RowGroup:
         buffers = sum(min(chunk.metadata.total_compressed_size, self._buffer_bytes) for chunk in chunks)
         return buffers + sum(chunk.page_bytes + _DECODER_BYTES for chunk in chunks)
 
-    def _check_text(self, batch: pa.RecordBatch) -> None:
+    def _check(self, batch: pa.RecordBatch) -> None:
+        """Arrow checks neither codes nor text while it reads."""
         for position, values in enumerate(batch.columns):
             values = values.values if is_list(values.type) else values
-            values = values.dictionary if pa.types.is_dictionary(values.type) else values
+            if pa.types.is_dictionary(values.type):
+                codes, values = view(values.indices.drop_null()), values.dictionary
+                if len(codes) and int(codes.view(f"u{codes.itemsize}").max()) >= len(values):
+                    raise ValueError("a value is not in its dictionary")
             if values.type in _TEXT_TYPES and not _is_utf8(values):
                 raise InputError(
                     f"The column {batch.schema.field(position).name!r} of {self._file.path} has text that is not "
@@ -148,7 +152,7 @@ class RowGroup:
 
 
 def _is_utf8(texts: pa.Array) -> bool:
-    """Arrow does not check while it reads. Its check goes value by value, so ASCII is spared it."""
+    """Arrow's check goes value by value, so ASCII is spared it."""
     if texts.type == pa.string() and np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
         return True
     try:

@@ -162,6 +162,12 @@ def test_a_damaged_page_header(milk, header):
         streamfim.mine(milk(b"\x15\x04\x15", header))
 
 
+def test_a_code_beyond_the_dictionary(milk):
+    """The dictionary's header is made to say that it has one value, not two."""
+    with pytest.raises(InputError, match="a value is not in its dictionary"):
+        streamfim.mine(milk(b"\x4c\x15\x04", b"\x4c\x15\x02"))
+
+
 def test_a_name_that_looks_like_an_address(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = "sales%2010;30#1.parquet" if os.name == "nt" else "sales:10%2030.parquet"

@@ -64,7 +64,7 @@ def saved(folder, *tables):
 def typed(values, kind):
     if kind in NUMBER_TYPES[:-1]:
         return pa.array(values, pa.int64()).cast(kind)
-    return pa.array([None if value is None else str(value) for value in values], pa.string()).cast(kind)
+    return pa.array([None if value is None else str(value) for value in values], kind)
 
 
 def every_reader(folder, columns, kinds):
