@@ -66,8 +66,9 @@ def _side_by_side(names: pa.Array) -> str:
 class Cleaner:
     """Applies `--missing` and `--fold-case`. A missing value comes back empty."""
 
-    def __init__(self, ledger: Ledger, missing: Sequence[str], fold_case: bool) -> None:
-        self._fold_case = fold_case
+    def __init__(self, ledger: Ledger, missing: Sequence[str], fold_case: bool, items_name_columns: bool) -> None:
+        """In a table or a one-hot file only a cell can be missing, and not the item that is named after its column."""
+        self._fold_case, self._items_name_columns = fold_case, items_name_columns
         self.missing = normalised_texts(missing, fold_case) if missing else []
         self._missing_numbers = [int(token) for token in self.missing if _INTEGER.fullmatch(token)]
         self._missing_texts = Names(ledger) if missing else None
@@ -79,7 +80,7 @@ class Cleaner:
         if pa.types.is_integer(kind):
             return self._without_missing_numbers(names, kind)
         names = normalised(names, self._fold_case)
-        return self._without_missing(names, names)
+        return names if self._items_name_columns else self._without_missing(names, names)
 
     def values(self, values: Spans, kind: pa.DataType) -> Spans:
         """Keys keep their case, and so do cells and classes until they are part of an item's name."""

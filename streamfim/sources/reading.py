@@ -87,7 +87,7 @@ class Reading:
         self.split_files = split_files and site.sites > 1
         self.facts = Facts()
         self.spares = Spares()
-        self.cleaner = Cleaner(site.ledger, job.missing, job.fold_case)
+        self.cleaner = Cleaner(site.ledger, job.missing, job.fold_case, job.layout in ("onehot", "table"))
         self.cells_per_chunk = max(4, site.share(0.25 / BYTES_PER_CELL, 512 * KIB))
         self.bytes_per_chunk = 10 * self.cells_per_chunk
         """Of text, once it is expanded."""

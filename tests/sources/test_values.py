@@ -224,6 +224,10 @@ def test_a_missing_count_in_a_one_hot_frame():
     assert spelt(mine(frame, layout="onehot", missing=[-1, 9])) == {"a": 1, "b": 2, "a b": 1}
 
 
+def test_a_column_named_as_a_missing_token_is_an_item(write):
+    assert spelt(mine(write("in.csv", "NA,EU\n1,NA\n1,0\n"), layout="onehot", missing="NA")) == {"NA": 2}
+
+
 def test_classes_are_cleaned_in_every_layout(write):
     labels = [" X", "x", "x\u00a0", "y", "y", "NA", "na", "NA", "na"]
     text = "order,item,c\n" + "".join(f"{at},a,{label}\n" for at, label in enumerate(labels))
