@@ -36,8 +36,8 @@ from streamfim.stores import store_named
 
 TRAINING_LENGTH = 5
 _FILE_LIST_SHARE = 0.8
-_LISTS_WITH_CHECKPOINTS = 3
-"""A checkpoint holds the list of files again by their real paths, and once more as JSON."""
+_LISTS_IN_A_CHECKPOINT = 3
+"""A checkpoint holds the files again: by their real paths, with their sizes and times, and as JSON."""
 _RESULTS: dict[str, type[Result]] = {"itemsets": Itemsets, "rules": Rules, "model": Model}
 
 
@@ -49,7 +49,7 @@ def execute(job: Job, extras: Extras, inputs: list[str], budget: Budget, outside
         check_column(["items", "count", "support"] if job.command == "mine" else rule_columns, job.sort)
     if job.command == "train":
         job = dataclasses.replace(job, max_length=job.max_length or TRAINING_LENGTH)
-    budget = _less_the_file_list(budget, inputs, has_checkpoints=bool(job.work_dir))
+    budget = _less_the_file_list(budget, job, inputs, extras.owns_process)
 
     def start(job: Job, origin: Source, budget: Budget, join: Callable[[Run], None]) -> Result | Forecast:
         # A run only needs the files to name its checkpoint, which takes further copies of the list.
@@ -85,9 +85,11 @@ def load(job: Job, path: str, budget: Budget, outside: int) -> Result:
     return _RESULTS[listing.metadata.content](run, listing)
 
 
-def _less_the_file_list(budget: Budget, inputs: list[str], has_checkpoints: bool) -> Budget:
+def _less_the_file_list(budget: Budget, job: Job, inputs: list[str], owns_process: bool) -> Budget:
     """The list is held throughout, so the passes size themselves by what it leaves."""
-    size = files.held_bytes(inputs) * (_LISTS_WITH_CHECKPOINTS if has_checkpoints else 1) // MIB * MIB
+    # A command's budget has already been cut by what its process holds, and so by the list itself.
+    lists = (not owns_process) + _LISTS_IN_A_CHECKPOINT * bool(job.work_dir)
+    size = (lists * files.held_bytes(inputs) + files.BYTES_PER_FILE_READ * len(inputs)) // MIB * MIB
     capacity = budget.capacity - size
     if capacity < budget.capacity * (1 - _FILE_LIST_SHARE):
         what = f"the list of {len(inputs):,} input files"

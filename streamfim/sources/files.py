@@ -14,8 +14,10 @@ STANDARD_INPUT = "-"
 _NOT_DATA = (".", "_", "readme")
 """Spark and its kin leave _SUCCESS, _temporary and .crc files beside the data, and people leave a README."""
 _TABLE_FILES = (".parquet", ".orc", ".avro")
-_BYTES_PER_FILE = 250
-"""Besides its name: a string's header, the size and time that show a change, and its place in the spool."""
+_BYTES_PER_NAME = 130
+"""Besides its characters: a string's header, and the gaps that listing a folder leaves between strings."""
+BYTES_PER_FILE_READ = 230
+"""What reading holds for each file: the size and time that would show a change, and its place in the spool."""
 
 
 def expand(inputs: Sequence[str]) -> list[str]:
@@ -40,8 +42,8 @@ def exists(name: str) -> bool:
 
 
 def held_bytes(files: Iterable[str]) -> int:
-    """The memory that a run needs to keep track of these files."""
-    return sum(_BYTES_PER_FILE + len(file) * (1 if file.isascii() else 4) for file in files)
+    """The memory that a list of these files takes."""
+    return sum(_BYTES_PER_NAME + len(file) * (1 if file.isascii() else 4) for file in files)
 
 
 def stamp(file: str) -> tuple[int, int] | None:

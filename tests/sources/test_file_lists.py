@@ -65,7 +65,7 @@ def test_a_table_format_is_refused_however_its_files_are_named(write, tmp_path, 
 
 @pytest.fixture(scope="module")
 def many_files(tmp_path_factory):
-    """Long paths make a list of some 25 MiB from few files."""
+    """Long paths make a large list from few files."""
     folder = tmp_path_factory.mktemp("many").joinpath(*["f" * 200] * 3)
     folder.mkdir(parents=True)
     for number in range(8_000):
