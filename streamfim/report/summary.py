@@ -53,6 +53,7 @@ def input_facts(read: Input, items: Items | None) -> dict[str, Any]:
         "item_occurrences": read.entries,
         "longest_basket": read.longest,
         "distinct_items": items and items.distinct,
+        "item_map": read.facts.item_map and read.facts.item_map._asdict(),
     }
     return {"baskets": read.baskets, "input": described}
 
@@ -145,7 +146,13 @@ def how_read(facts: dict[str, Any]) -> list[str]:
     if not (read := facts.get("input")):
         return []
     skipped = "; ".join(f"{what}: {count:,}" for what, count in read["skipped"].items())
-    return [printable(f"Read as {'; and '.join(read['read_as'][:3])}.") + (f" Skipped {skipped}." if skipped else "")]
+    lines = [printable(f"Read as {'; and '.join(read['read_as'][:3])}.") + (f" Skipped {skipped}." if skipped else "")]
+    if effect := read.get("item_map"):
+        lines.append(
+            f"The item map renamed {effect['renamed']:,} items and left {effect['left']:,} as they were. "
+            f"Merging made {effect['merged']:,} fewer."
+        )
+    return lines
 
 
 def sentences(run: Run, listing: Listing) -> str:

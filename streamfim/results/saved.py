@@ -27,7 +27,6 @@ from streamfim.results.writers import concatenated
 from streamfim.runtime.site import Site
 from streamfim.scratch.spool import Spool
 from streamfim.sources.files import stamp, unreadable
-from streamfim.sources.footer_damage import check_row_group
 from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
 
 _COMMANDS = {"itemsets": "mine", "rules": "rules", "model": "train --class-column COLUMN"}
@@ -76,11 +75,7 @@ class Saved:
             if self._column_names.count(column) != 1:
                 raise self.refusal(f"it must have one column named {column}")
         with site.recording(f"read {content}", reads="source") as record, self._file.translating_errors():
-            file_bytes = Path(self.path).stat().st_size
-            site.profile.begin_sweep(file_bytes)
-            leaves = [leaf for column in columns for leaf in self._file.leaves[column]]
-            for index in range(self._file.metadata.num_row_groups):
-                check_row_group(self._file.metadata, index, leaves, file_bytes)
+            site.profile.begin_sweep(Path(self.path).stat().st_size)
             kind = self._item_type()
             with site.ledger.reserve(BUFFERS, BYTES_PER_LABEL * piece_labels(site)):
                 for batch in self._file.batches(columns, piece_labels(site) // 2):

@@ -42,7 +42,9 @@ def on_cluster(
 ) -> Value:
     """A worker's share lives on its own disk, so when one is lost the job starts again on those that remain."""
     inputs = list(map(os.path.abspath, inputs))
-    job = dataclasses.replace(job, item_map=job.item_map and os.path.abspath(job.item_map))  # noqa: PTH100
+    # Workers may have other working folders.
+    typed = tuple(map(os.path.abspath, map(os.path.expanduser, job.input)))
+    job = dataclasses.replace(job, input=typed, item_map=job.item_map and os.path.abspath(job.item_map))  # noqa: PTH100
     avoided: set[str] = set()
     reason = ""
     with connect(str(job.cluster), client) as connection:

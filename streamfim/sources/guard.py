@@ -1,6 +1,5 @@
 """Stops order lines, one-hot files and tables from being mined as baskets, judging by their first rows."""
 
-import shlex
 from collections import Counter
 from typing import Any
 
@@ -8,6 +7,7 @@ from streamfim.config.job import Job
 from streamfim.errors import InputError
 from streamfim.sources.layout import Layout, listed
 from streamfim.sources.shape import NUMBER, Grid, Rows, is_row_ids, packing_of
+from streamfim.system import shell_command
 
 
 class NotBaskets(InputError):
@@ -61,7 +61,7 @@ def check_lines(origin: str, layout: Layout, body: Rows) -> None:
     if len(keys) == len(rows) > 2 and (mark := packing_of(cells)):
         parts = Counter(part.strip(" []{}'") for cell in set(cells) for part in cell.split(mark))
         if max(parts.values()) > 1 and not any(f"{mark} " in cell and cell[0] not in "[{" for cell in cells):
-            name = shlex.quote(layout.names[layout.item])
+            name = shell_command([layout.names[layout.item]])
             raise InputError(f"Each cell of {name} in {origin} is a whole basket. Give --item-column {name} alone.")
 
 
@@ -70,7 +70,7 @@ def check_onehot(origin: str, layout: Layout, body: Rows) -> None:
     for column in layout.values:
         cells = [row[column] for row in body if len(row) > column]
         if all(map(str.isdecimal, cells)) and is_row_ids(layout.names[column], cells):
-            name = shlex.quote(layout.names[column])
+            name = shell_command([layout.names[column]])
             raise InputError(f"The column {name} of {origin} numbers the rows. Add --ignore-column {name}.")
 
 
@@ -83,7 +83,7 @@ def _refusal(job: Job, origin: str, grid: Grid, what: str, words: list[str]) -> 
             options[name] = [*options.get(name, []), value] if name == "ignore_column" else value
     if job.input:
         inputs = job.input if len(job.input) <= 3 else ("INPUT...",)
-        command = shlex.join(["streamfim", job.command, *filter(None, [job.rules]), *inputs, *words])
+        command = shell_command(["streamfim", job.command, *filter(None, [job.rules]), *inputs, *words])
         otherwise = "--layout baskets"
     else:
         keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.site import Site
 from streamfim.sources import footer
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk, Load
+from streamfim.sources.footer_damage import check_row_group
 from streamfim.sources.stream import Stream
 
 MAGIC = b"PAR1"
@@ -86,7 +88,8 @@ class RowGroup:
         with file.translating_errors(self._place), Path(file.path).open("rb") as raw:
             metadata, schema = file.metadata.row_group(index), file.metadata.schema
             self.rows: int = metadata.num_rows
-            leaves = itertools.chain(*groups)
+            leaves = list(itertools.chain(*groups))
+            check_row_group(file.metadata, index, leaves, os.fstat(raw.fileno()).st_size)
             self._chunks = {at: ColumnChunk(raw, metadata.column(at), schema.column(at), small) for at in leaves}
         self.needs = max(map(self._needs, groups))
         if self.needs > _PAGE_SHARE * site.budget.capacity:

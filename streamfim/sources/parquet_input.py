@@ -19,6 +19,7 @@ from streamfim.sources.expansion import Columns
 from streamfim.sources.layout import columns_given, folded
 from streamfim.sources.parquet import METADATA_KEY, ParquetFile, RowGroup
 from streamfim.sources.reading import Chunks, Reading, Tasks
+from streamfim.system import shell_command
 
 
 def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
@@ -58,9 +59,10 @@ class _Table:
         self.row_groups: int = self._file.metadata.num_row_groups
         stored, named = self._file.schema, set(map(folded, columns_given(reading.job)))
         if METADATA_KEY.encode() in (stored.metadata or {}) and not named:
+            for_rules = f" To make rules from them, give it as {shell_command(['--itemsets', path])}."
             raise InputError(
-                f"{path} holds results of streamfim, not baskets. For rules from saved itemsets, use: streamfim rules "
-                f"--itemsets {path}. To mine its rows as baskets, name their column with --item-column."
+                f"{path} holds results of streamfim, not baskets.{for_rules if 'items' in stored.names else ''} "
+                "To mine its rows as baskets, name their column with --item-column."
             )
         with self._file.translating_errors():
             index = (stored.pandas_metadata or {}).get("index_columns", [])

@@ -71,7 +71,7 @@ def test_the_first_run_with_a_read_only_install_and_home(large, tmp_path):
 def test_the_budget_holds_and_the_report_agrees(large, tmp_path, options):
     arguments = ["mine", large, "--min-count", 60, "--memory", "256MiB", "-o", tmp_path / "out.csv", *options.split()]
     arguments += ["--report", tmp_path / "run.json"]
-    command(*arguments, "--min-count", 10**6, check=True)
+    command(*arguments[:2], "--min-count", 10**6, *arguments[4:], check=True)
     peak, _ = peak_of([*COMMAND, *arguments])
     assert peak <= BUDGET
     assert json.loads((tmp_path / "run.json").read_text())["peak_rss_bytes"] == pytest.approx(peak, rel=0.1)
