@@ -9,9 +9,9 @@ from streamfim.errors import InputError, LimitError, StreamfimError
 if TYPE_CHECKING:
     from streamfim.estimator import RuleClassifier
     from streamfim.report.forecast import Forecast
-    from streamfim.report.profile import Progress
     from streamfim.report.summary import Report
-    from streamfim.results.result import Itemsets, Model, Result, Rules
+    from streamfim.result import Itemsets, Model, Result, Rules
+    from streamfim.runtime.profile import Progress
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,13 +37,13 @@ __all__ = [
 ]
 _LAZY = {
     "Forecast": "report.forecast",
-    "Itemsets": "results.result",
-    "Model": "results.result",
-    "Progress": "report.profile",
+    "Itemsets": "result",
+    "Model": "result",
+    "Progress": "runtime.profile",
     "Report": "report.summary",
-    "Result": "results.result",
+    "Result": "result",
     "RuleClassifier": "estimator",
-    "Rules": "results.result",
+    "Rules": "result",
 }
 """Names whose modules load numpy, Arrow or scikit-learn, and so are imported on first use."""
 

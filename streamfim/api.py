@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from streamfim import jobs
+from streamfim import launch
 from streamfim.config import keywords
 from streamfim.config.job import Job
 from streamfim.config.keywords import FilePath
@@ -14,7 +14,7 @@ from streamfim.sources import files
 
 if TYPE_CHECKING:
     from streamfim.report.forecast import Forecast
-    from streamfim.results.result import Itemsets, Model, Result, Rules
+    from streamfim.result import Itemsets, Model, Result, Rules
 
 Source: TypeAlias = Any
 """A path or a glob, a list of paths, a pandas, Polars or Arrow frame, or an iterable of baskets."""
@@ -94,13 +94,13 @@ def load(path: FilePath, **options: Unpack[keywords.LoadOptions]) -> Any:
     """Open a Parquet file that streamfim wrote, as the `Itemsets`, `Rules` or `Model` that it holds."""
     for name in sorted(options.keys() - keywords.LoadOptions.__optional_keys__):
         raise InputError(f"load takes memory, threads and work_dir, but not {name}.")
-    return jobs.load(Job.of("mine", options), os.fspath(path))
+    return launch.load(Job.of("mine", options), os.fspath(path))
 
 
 def call(command: str, source: Source, options: Mapping[str, Any], basis: Any = None) -> Any:
     """Run a command by its name. `basis` is a result that stands in for a file of itemsets or rules, or a model."""
     given = dict(options)
-    extras = jobs.Extras(progress=given.pop("progress", None), basis=basis)
+    extras = launch.Extras(progress=given.pop("progress", None), basis=basis)
     if extras.progress is not None and not callable(extras.progress):
         raise InputError(f"progress takes a function, not {extras.progress!r:.60}.")
     if given.get("input") is not None:
@@ -123,7 +123,7 @@ def call(command: str, source: Source, options: Mapping[str, Any], basis: Any = 
         )
     else:
         extras.source = source
-    return jobs.execute(Job.of(command, given), extras)
+    return launch.execute(Job.of(command, given), extras)
 
 
 def _call_with(command: str, option: str, basis: Any, source: Any, options: Mapping[str, Any]) -> Any:

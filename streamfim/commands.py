@@ -7,27 +7,27 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streamfim.association import applying, classifier, material
+from streamfim.association import applying, classifier, gathering
 from streamfim.association.generation import Material, RuleListing, check_size, extra_measures, generate, rule_listing
 from streamfim.association.measures import USUAL
 from streamfim.config.job import Job, parse
+from streamfim.dataset.cleaning import normalised_texts
 from streamfim.errors import InputError, OutputClosed
-from streamfim.items.cleaning import normalised_texts
-from streamfim.jobs import Extras
+from streamfim.job_run import Run
+from streamfim.launch import Extras
 from streamfim.memory.budget import MIB, THREAD_BYTES, Budget
 from streamfim.report.forecast import Forecast, forecast
 from streamfim.report.summary import input_facts
+from streamfim.result import Itemsets, Model, Result, Rules
 from streamfim.results.expand import expanded
-from streamfim.results.listing import Listing
 from streamfim.results.metadata import Classes, Metadata, Preparation, Search, TrainingInput
 from streamfim.results.ordering import Order, check_column, sort_rows, sorted_listing
-from streamfim.results.result import Itemsets, Model, Result, Rules
+from streamfim.results.result_set import Listing
 from streamfim.results.rows import Rows, all_rows, stored_parts
 from streamfim.results.saved import Saved, are_possible
-from streamfim.runtime.run import Run
-from streamfim.runtime.team import Team
-from streamfim.scheduler.items import named_items, report_absent
-from streamfim.scheduler.itemsets import Miner
+from streamfim.scheduler.executor import Team
+from streamfim.scheduler.frequent_items import named_items, report_absent
+from streamfim.scheduler.miner import Miner
 from streamfim.scratch.spool import Spool
 from streamfim.sources import files
 from streamfim.sources.layout import columns_given
@@ -68,7 +68,7 @@ def execute(job: Job, extras: Extras, inputs: list[str], budget: Budget, outside
         return result
 
     if job.cluster:
-        from streamfim.runtime.cluster import on_cluster
+        from streamfim.cluster.executor import on_cluster
 
         return on_cluster(job, inputs, budget, extras.client, start)
     return start(job, inputs if extras.source is None else PythonObject(extras.source), budget, lambda run: None)
@@ -146,7 +146,7 @@ def _rules(run: Run, origin: Source) -> Listing:
         gathered, metadata = _from_itemsets(run)
     else:
         miner = _miner(run, origin)
-        gathered, min_count = material.from_baskets(miner)
+        gathered, min_count = gathering.from_baskets(miner)
         metadata = _metadata(run, "rules", min_count, _preparation(miner))
         del miner
     job = run.job
@@ -179,7 +179,7 @@ def _from_itemsets(run: Run) -> tuple[Material, Metadata]:
         if not catalog.labels(item):
             report_absent("exclude", item, catalog.names, "no frequent item")
     present = tuple(filter(catalog.labels, excluded))
-    gathered, min_count = material.from_result(dataclasses.replace(job, exclude=present), itemsets, name)
+    gathered, min_count = gathering.from_result(dataclasses.replace(job, exclude=present), itemsets, name)
     metadata = _metadata(run, "rules", min_count, saved.preparation)
     if isinstance(earlier := saved.options.get("exclude"), list):
         metadata = dataclasses.replace(metadata, options=metadata.options | {"exclude": [*earlier, *job.exclude]})
@@ -193,13 +193,13 @@ def _from_itemsets(run: Run) -> tuple[Material, Metadata]:
 
 def _train(run: Run, origin: Source) -> Listing:
     job, site, miner = run.job, run.site, _miner(run, origin)
-    gathered, min_count = material.from_baskets(miner)
+    gathered, min_count = gathering.from_baskets(miner)
     generated = run.team.remembered(lambda: generate(site, job, gathered))
     rules = rule_listing(
         site, job, gathered.catalog, generated, _metadata(run, "model", min_count, _preparation(miner))
     )
     _, stored = miner.frequent(min_count)
-    facts, classes = miner.input.facts, material.class_counts(miner)
+    facts, classes = miner.input.facts, gathering.class_counts(miner)
     built = run.team.remembered(lambda: classifier.build(site, rules, stored, classes))
     assert job.max_length and facts.class_column
     run.facts["note"] = (

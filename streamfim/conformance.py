@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from streamfim.memory.budget import GIB, Budget
 from streamfim.memory.ledger import SPOOL, Ledger
 from streamfim.memory.process import return_freed_memory
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
 from streamfim.stores import LANES, MIB, CountStore, Sets, Tally, Workload, format_bytes
 from streamfim.system import resident_bytes

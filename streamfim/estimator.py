@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamfim import api
+from streamfim.dataset.bins import USUAL_BINS
 from streamfim.errors import InputError
-from streamfim.items.bins import USUAL_BINS
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin

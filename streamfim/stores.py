@@ -11,15 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 
+from streamfim.arrays.sets import Sets, members
 from streamfim.errors import InputError, StreamfimError, did_you_mean
-from streamfim.items.sets import Sets, members
 from streamfim.jit.intrinsics import LANES, atomic_add, copy_lanes, part, prefetch
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U16, U32, U32Matrix, signed, unsigned
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BITSET, COUNT_STORE
 from streamfim.mining.pairs import Pairs, pair_batches
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Block
 
 __all__ = [

@@ -11,24 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfim.arrays.arrow import arrow_of, text_scalar
+from streamfim.arrays.sets import Sets, offsets_of
+from streamfim.arrays.spans import Spans
 from streamfim.association.classifier import precedence
 from streamfim.association.generation import RuleListing
 from streamfim.association.matching import ALWAYS, IF_ABSENT, Matcher, Matches, Places, shards
 from streamfim.config.job import Job
+from streamfim.dataset import item_counts
+from streamfim.dataset.bins import Binning, Bins
 from streamfim.errors import InputError
-from streamfim.items import census
-from streamfim.items.arrow import arrow_of, text_scalar
-from streamfim.items.bins import Binning, Bins
-from streamfim.items.sets import Sets, offsets_of
-from streamfim.items.spans import Spans
 from streamfim.jit.types import I64
 from streamfim.mining.sweep import Stored
-from streamfim.results.listing import Listing
 from streamfim.results.metadata import Metadata, Preparation, TrainingInput
 from streamfim.results.ordering import Order, sort_rows
+from streamfim.results.result_set import Listing
 from streamfim.results.rows import Rows
 from streamfim.results.writers import braced, concatenated
-from streamfim.runtime.team import Team
+from streamfim.scheduler.executor import Team
 from streamfim.scheduler.read import Input, read_input
 from streamfim.scratch.spool import Spool
 from streamfim.sources.cells import KEY_GLUE
@@ -164,8 +164,10 @@ def _apply(
     site, catalog, is_prediction = rules.site, rules.catalog, kind is Predictions
     with site.recording("match rules", candidates=rules.size):
         binning = Binning([Bins(column, edges) for column, edges in rules.metadata.preparation.bins.items()])
-        editions = census.rename_all(site, read.spooled.editions, binning)
-        stored = Stored(read.spooled.baskets, census.label_editions(site, editions, catalog.keys.cast(pa.string())))
+        editions = item_counts.rename_all(site, read.spooled.editions, binning)
+        stored = Stored(
+            read.spooled.baskets, item_counts.label_editions(site, editions, catalog.keys.cast(pa.string()))
+        )
         places, matched = Places(site, stored, catalog, top), site.spool()
         for shard, has_more in shards(site, sort_rows(rules, order)):
             matcher = Matcher(site, shard, len(catalog), ALWAYS if is_prediction else IF_ABSENT)

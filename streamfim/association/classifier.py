@@ -12,12 +12,12 @@ import numpy as np
 
 from streamfim.association.generation import RuleListing
 from streamfim.association.matching import ALWAYS, IF_PRESENT, Matcher, Matches, Places, shards
-from streamfim.items.cleaning import CLASS_MARK
+from streamfim.dataset.cleaning import CLASS_MARK
 from streamfim.jit.types import I64, Bools
 from streamfim.mining.sweep import Stored
 from streamfim.results.ordering import Order, sort_rows
 from streamfim.results.rows import Rows, piece_labels
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 

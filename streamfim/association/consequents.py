@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfim.arrays.sets import Sets, members, offsets_of, ranges_within
 from streamfim.errors import LimitError
-from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.jit.intrinsics import lowest_bit, popcount
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U8, signed, unsigned

@@ -12,7 +12,7 @@ from streamfim.association.rule_input import MOST_INTERMEDIATE, Material
 from streamfim.config.job import Job
 from streamfim.jit.types import Bools, I64Matrix
 from streamfim.results.rows import Rows, for_each_piece
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Key
 
 

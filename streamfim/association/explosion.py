@@ -14,7 +14,7 @@ from streamfim.config.job import Job
 from streamfim.errors import LimitError
 from streamfim.jit.types import F64, I64
 from streamfim.results.rows import Rows, for_each_piece
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scheduler.explosion import ADVISED_SUPPORTS, threshold_option, way_out
 from streamfim.scheduler.sampling import SEED
 from streamfim.scratch.spool import Key

@@ -16,13 +16,13 @@ from streamfim.association.measures import Counts, Measures
 from streamfim.association.rule_input import Material
 from streamfim.association.subsets import SubsetCounts
 from streamfim.config.job import MEASURES, Job
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.errors import LimitError
-from streamfim.items.catalog import Catalog
 from streamfim.jit.types import F64, I64, Bools, I64Matrix
-from streamfim.results.listing import Listing, Numbers
 from streamfim.results.metadata import Metadata
+from streamfim.results.result_set import Listing, Numbers
 from streamfim.results.rows import BYTES_PER_LABEL, Rows, piece_labels, stored_parts
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Key, Spool
 
 _LARGEST_RUNNING_TOP = 100_000

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.catalog import Catalog
-from streamfim.items.sets import Sets, members, offsets_of, ranges_within
+from streamfim.arrays.sets import Sets, members, offsets_of, ranges_within
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.jit.intrinsics import MIXER, part, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix, unsigned
 from streamfim.memory.ledger import RULES
-from streamfim.mining.problem import Prefix, Problem
+from streamfim.mining.database import Prefix, Problem
 from streamfim.mining.sweep import Recoder, Stored
 from streamfim.results.rows import Rows, piece_labels
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 IF_ABSENT, IF_PRESENT, ALWAYS = 1, 2, 3

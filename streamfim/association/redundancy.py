@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.association.subsets import SubsetCounts
-from streamfim.items.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.intrinsics import lowest_bit, part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, Bools
 from streamfim.memory.ledger import RULES
 from streamfim.results.rows import Rows, piece_labels, stored_parts
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Key, Spool
 
 _BYTES_PER_SUBSET = 128

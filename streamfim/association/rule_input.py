@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamfim.items.catalog import Catalog
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.jit.types import U8
 from streamfim.results.rows import Parts
 

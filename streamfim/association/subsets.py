@@ -10,15 +10,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from streamfim.arrays.sets import Sets, members, offsets_of
 from streamfim.errors import InputError
-from streamfim.items.sets import Sets, members, offsets_of
 from streamfim.jit.intrinsics import part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, I64Matrix, unsigned
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import RULES
 from streamfim.results.rows import Parts, Rows, for_each_piece
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Key
 
 Context = TypeVar("Context")

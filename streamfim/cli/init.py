@@ -7,7 +7,7 @@ from streamfim.config.documents import commented_job
 from streamfim.config.job import Job
 from streamfim.escapes import printable
 from streamfim.memory.budget import Budget
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources import files, source
 from streamfim.sources.guard import NotBaskets

@@ -14,14 +14,14 @@ from typing import Any, NoReturn
 import click
 
 import streamfim
-from streamfim import jobs, system
+from streamfim import launch, system
 from streamfim.cli import streams
 from streamfim.cli.terminal import Terminal
 from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, Job, Option, flag_of, help_of, options_of
-from streamfim.config.values import Flag
 from streamfim.errors import InputError, OutputClosed, StreamfimError
 from streamfim.escapes import printable_lines
 from streamfim.memory.process import keep_lean
+from streamfim.options.values import Flag
 
 INTERRUPTED = 130
 _ADDRESS_SPACE = "If `ulimit -v` sets a limit, raise it to 1 GiB more than --memory: libraries map more than they use."
@@ -127,7 +127,7 @@ def _execute(command: str, given: dict[str, Any]) -> None:
         given.setdefault("output", "-")
     job = Job.of(command, given)
     with Terminal(job.quiet) as terminal:
-        result = jobs.execute(job, jobs.Extras(progress=terminal.progress, owns_process=True))
+        result = launch.execute(job, launch.Extras(progress=terminal.progress, owns_process=True))
     if command == "plan":
         streams.print_output(f"{result!r}\n")
         return

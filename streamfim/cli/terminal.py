@@ -9,8 +9,8 @@ from streamfim.escapes import printable_lines
 from streamfim.memory.budget import format_bytes
 
 if TYPE_CHECKING:
-    from streamfim.report.profile import Progress
-    from streamfim.results.result import Result
+    from streamfim.result import Result
+    from streamfim.runtime.profile import Progress
 
 _SECONDS_BEFORE_BAR = 0.3
 _SECONDS_BETWEEN_LINES = 15

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from streamfim.config.values import Count, Encoding, File, Flag, Number, OneOf, Separator, Size, Support, Text, Value
 from streamfim.errors import InputError, did_you_mean
+from streamfim.options.values import Count, Encoding, File, Flag, Number, OneOf, Separator, Size, Support, Text, Value
 
 COMMANDS = {
     "mine": "Find frequent itemsets.",

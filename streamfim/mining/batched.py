@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.types import I64, U8, Bools, U32Matrix
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock, SetCounter
-from streamfim.mining.findings import Findings
-from streamfim.mining.problem import ALL, MAXIMAL, NO_LIMIT, Problem
-from streamfim.runtime.site import Site
+from streamfim.mining.database import ALL, MAXIMAL, NO_LIMIT, Problem
+from streamfim.mining.reporter import Findings
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 _DROPPED, _TAIL, _EXCLUDED, _PERFECT = range(4)

@@ -1,11 +1,12 @@
 """Nodes whose baskets are rows of a bit matrix, as in Eclat. A child is a new mask over the same matrix."""
 
-from streamfim.items.sorting import sort_descending
+from streamfim.arrays.sorting import sort_descending
 from streamfim.jit.intrinsics import lowest_bit, part, popcount
 from streamfim.jit.kernel import helper, large_helper
 from streamfim.jit.types import I64, unsigned
 from streamfim.mining import bits
 from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable, count_common, fill, intersect
+from streamfim.mining.database import ALL, CLOSED, MAXIMAL, Goal
 from streamfim.mining.nodes import (
     COLUMN_STEPS,
     NO_ROOM,
@@ -19,7 +20,6 @@ from streamfim.mining.nodes import (
     position_of,
     report,
 )
-from streamfim.mining.problem import ALL, CLOSED, MAXIMAL, Goal
 
 NEVER = 1 << 62
 _WORK_PER_MERGED_WORD = 1500

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, members
+from streamfim.arrays.sets import Sets, members
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, I64Matrix
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.mining.bits import WORD_BITS, count_common, fill, intersect
-from streamfim.mining.problem import Problem
+from streamfim.mining.database import Problem
 from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 
 WIDEST_BLOCK = 512
 _WORDS_PER_CALL = 100_000_000

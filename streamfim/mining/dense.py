@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfim.items.sets import Sets, members
+from streamfim.arrays.sets import Sets, members
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, signed
 from streamfim.memory.budget import MIB
@@ -14,10 +14,10 @@ from streamfim.memory.ledger import SEARCH
 from streamfim.mining import bits
 from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable
 from streamfim.mining.counting import WIDEST_BLOCK, BitBlock, bit_block, block_rows
-from streamfim.mining.problem import Problem
+from streamfim.mining.database import Problem
 from streamfim.mining.search import arena_limit
 from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 _BITS_PER_ENTRY = 32

@@ -6,13 +6,14 @@ its first entry's position in the high half of a word, and its number of entries
 
 from typing import NamedTuple
 
-from streamfim.items.narrow import Narrow, number_at
-from streamfim.items.sorting import sort_descending
+from streamfim.arrays.narrow import Narrow, number_at
+from streamfim.arrays.sorting import sort_descending
 from streamfim.jit.intrinsics import part, prefetch
 from streamfim.jit.kernel import helper, large_helper
 from streamfim.jit.types import I64, NONE, U32, signed, unsigned
 from streamfim.mining.bit_nodes import NEVER, bit_node_words, plan_merge
 from streamfim.mining.bits import WORD_BITS, fill
+from streamfim.mining.database import ALL, MAXIMAL, Goal
 from streamfim.mining.nodes import (
     COLUMN_STEPS,
     ENTRY_STEPS,
@@ -27,7 +28,6 @@ from streamfim.mining.nodes import (
     position_of,
     report,
 )
-from streamfim.mining.problem import ALL, MAXIMAL, Goal
 
 _WORDS_PER_COLUMN = 3
 """Its item id, its slot and its support."""

@@ -14,13 +14,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from streamfim.items.catalog import MOST_ITEMS
-from streamfim.items.narrow import Narrow
+from streamfim.arrays.narrow import Narrow
+from streamfim.dataset.item_dictionary import MOST_ITEMS
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
 from streamfim.jit.types import I64, U32, unsigned
-from streamfim.mining.findings import Families
-from streamfim.mining.problem import ALL, Goal
+from streamfim.mining.database import ALL, Goal
+from streamfim.mining.reporter import Families
 
 NODE = np.dtype(
     [

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, members
+from streamfim.arrays.sets import Sets, members
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, signed

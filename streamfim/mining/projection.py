@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.narrow import Narrow, number_at, put_number
-from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.arrays.buffer_pool import Spares
+from streamfim.arrays.narrow import Narrow, number_at, put_number
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, Bools, signed, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
-from streamfim.memory.spares import Spares
+from streamfim.mining.database import ALL, Problem
 from streamfim.mining.pairs import Pairs
-from streamfim.mining.problem import ALL, Problem
 from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partitions, new_partitions
 from streamfim.scratch.spool import Spool
 

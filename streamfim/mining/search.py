@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.narrow import Narrow
+from streamfim.arrays.narrow import Narrow
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, unsigned
@@ -13,7 +13,7 @@ from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
 from streamfim.mining.counting import BitBlock
-from streamfim.mining.findings import Families, Findings
+from streamfim.mining.database import ALL, Goal, Prefix, Problem
 from streamfim.mining.list_nodes import NodeRows, open_rows, rows_of_child
 from streamfim.mining.nodes import (
     NO_ROOM,
@@ -27,8 +27,8 @@ from streamfim.mining.nodes import (
     can_grow,
     report,
 )
-from streamfim.mining.problem import ALL, Goal, Prefix, Problem
-from streamfim.runtime.site import Site
+from streamfim.mining.reporter import Families, Findings
+from streamfim.runtime.context import Site
 
 _FINISHED, _PAUSED = -1, -2
 _WORK_PER_CALL = 50_000_000

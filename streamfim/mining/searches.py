@@ -7,19 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamfim.items.narrow import Narrow
-from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.arrays.narrow import Narrow
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.types import NONE, U8, U32, WORD_PADDING
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock
-from streamfim.mining.findings import Findings
+from streamfim.mining.database import Prefix, Problem
 from streamfim.mining.list_nodes import NodeRows
-from streamfim.mining.problem import Prefix, Problem
 from streamfim.mining.projection import HEADER, Grouping, Runs, as_baskets, gather_spans, load_limit
+from streamfim.mining.reporter import Findings
 from streamfim.mining.search import Roots, Searcher, arena_limit
 from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.partitions import Dealer, Partition, Partitions, new_partitions
 from streamfim.scratch.spool import Key
 

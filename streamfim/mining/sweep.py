@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfim.items.narrow import Narrow, number_at
-from streamfim.items.sets import Sets, offsets_of, ranges_within
-from streamfim.items.sorting import sort_labels
+from streamfim.arrays.narrow import Narrow, number_at
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
+from streamfim.arrays.sorting import sort_labels
 from streamfim.jit.intrinsics import LANES, part, popcount, sort_lanes, values_below
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U32, unsigned
 from streamfim.memory.budget import MIB
-from streamfim.mining.problem import Problem
-from streamfim.runtime.site import Site
+from streamfim.mining.database import Problem
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Key, Spool
 
 _REQUIRED = NONE - 1

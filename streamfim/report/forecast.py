@@ -6,14 +6,14 @@ from fractions import Fraction
 from typing import Any
 
 from streamfim.errors import LimitError
+from streamfim.job_run import Run
 from streamfim.memory.budget import INTERPRETER_BYTES, format_bytes
-from streamfim.mining.findings import Wanted
-from streamfim.mining.problem import Goal
+from streamfim.mining.database import Goal
+from streamfim.mining.reporter import Wanted
 from streamfim.report import summary
 from streamfim.report.tables import Row, html_table, text_table
-from streamfim.runtime.run import Run
-from streamfim.scheduler.items import labels_of, named_items
-from streamfim.scheduler.itemsets import Miner
+from streamfim.scheduler.frequent_items import labels_of, named_items
+from streamfim.scheduler.miner import Miner
 from streamfim.scheduler.plan import Loop, Step
 from streamfim.scheduler.sampling import ROUND_SUPPORTS, Sample, can_estimate, share_that_fits
 from streamfim.scheduler.task import Task

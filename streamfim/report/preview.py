@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from streamfim.report.tables import Row
-from streamfim.results.listing import Listing
 from streamfim.results.ordering import Order, first_rows
+from streamfim.results.result_set import Listing
 from streamfim.results.rows import Rows, all_rows
 
 _MOST_ITEMS = 40

@@ -13,13 +13,13 @@ import numpy as np
 import streamfim
 from streamfim.config.job import flag_of
 from streamfim.escapes import printable
+from streamfim.job_run import Run
 from streamfim.memory.budget import format_bytes
 from streamfim.report.tables import Row, html_table, pass_rows
 from streamfim.results.destination import REPORT_FORMATS, check_writable, format_of, replacing
-from streamfim.results.listing import Listing
+from streamfim.results.result_set import Listing
 from streamfim.results.rows import all_rows
-from streamfim.runtime.run import Run
-from streamfim.scheduler.items import Items
+from streamfim.scheduler.frequent_items import Items
 from streamfim.scheduler.read import Input
 from streamfim.system import high_water_bytes, resident_bytes
 

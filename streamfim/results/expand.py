@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, offsets_of, ranges_within
-from streamfim.items.sorting import sort_labels
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
+from streamfim.arrays.sorting import sort_labels
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U32, unsigned
-from streamfim.mining.findings import Families
-from streamfim.mining.problem import Goal
+from streamfim.mining.database import Goal
+from streamfim.mining.reporter import Families
 from streamfim.results.rows import Parts, Rows, piece_labels
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 _FAMILY, _START, _DEPTH = range(3)

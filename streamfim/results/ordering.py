@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfim.arrays.arrow import view
+from streamfim.arrays.sets import Sets, members, offsets_of, ranges_within
 from streamfim.errors import InputError, did_you_mean
-from streamfim.items.arrow import view
-from streamfim.items.sets import Sets, members, offsets_of, ranges_within
 from streamfim.jit.intrinsics import shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import F64, I64, U32, I64Matrix, signed
 from streamfim.memory.budget import MIB
-from streamfim.results.listing import Listing
+from streamfim.results.result_set import Listing
 from streamfim.results.rows import (
     BYTES_PER_LABEL,
     Rows,
@@ -30,7 +30,7 @@ from streamfim.results.rows import (
     stored_parts,
     take_sets,
 )
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 _FAN_OUT = 64

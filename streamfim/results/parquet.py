@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamfim.items.arrow import is_list, view
-from streamfim.items.sets import offsets_of
-from streamfim.items.spans import Spans
+from streamfim.arrays.arrow import is_list, view
+from streamfim.arrays.sets import offsets_of
+from streamfim.arrays.spans import Spans
 from streamfim.jit.types import I64
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.results.checksum import ChecksummedSink
-from streamfim.results.listing import Listing
+from streamfim.results.result_set import Listing
 
 _CHUNKS_PER_GROUP = 24
 _FOOTER_BYTES_PER_COLUMN = 2500

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.sets import Sets, members, offsets_of, ranges_within
-from streamfim.items.sorting import sort_labels
+from streamfim.arrays.sets import Sets, members, offsets_of, ranges_within
+from streamfim.arrays.sorting import sort_labels
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, Bools, I64Matrix, unsigned
 from streamfim.memory.budget import KIB
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Block, Key, Spool
 
 

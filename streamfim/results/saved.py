@@ -9,22 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfim.arrays.arrow import is_list, view
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.sets import Sets
+from streamfim.arrays.spans import Spans, check_lengths
 from streamfim.config.job import MEASURES
+from streamfim.dataset import item_counts
+from streamfim.dataset.cleaning import CLASS_MARK
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.errors import InputError
-from streamfim.items import census
-from streamfim.items.arrow import is_list, view
-from streamfim.items.catalog import Catalog
-from streamfim.items.cleaning import CLASS_MARK
-from streamfim.items.names import Names
-from streamfim.items.sets import Sets
-from streamfim.items.spans import Spans, check_lengths
 from streamfim.jit.types import I64, I64Matrix
 from streamfim.memory.ledger import BUFFERS
 from streamfim.results import checksum
 from streamfim.results.metadata import LaterFormat, Metadata
 from streamfim.results.rows import BYTES_PER_LABEL, Rows, piece_labels, sort_sets, take_sets
 from streamfim.results.writers import concatenated
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 from streamfim.sources.files import stamp, unreadable
 from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
@@ -88,7 +88,7 @@ class Saved:
                 del names
                 keys.validate(full=True)
                 catalog = Catalog.in_order(keys, np.zeros(len(keys), np.int64), self.metadata.baskets)
-                census.hold_item_table(site, catalog.keys, catalog)
+                item_counts.hold_item_table(site, catalog.keys, catalog)
                 labels, spool = view(pc.sort_indices(keys)).argsort().astype(np.uint32), site.spool()
                 for stored in map(Rows.of_block, numbered):
                     rows = Rows(Sets(labels[stored.sets.items], stored.sets.offsets), stored.figures)

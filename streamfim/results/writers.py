@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from streamfim.arrays.arrow import arrow_of, flags, is_list, lists_of, text_scalar, view
+from streamfim.arrays.spans import Spans
 from streamfim.errors import InputError
-from streamfim.items.arrow import arrow_of, flags, is_list, lists_of, text_scalar, view
-from streamfim.items.spans import Spans
-from streamfim.results.listing import Listing
 from streamfim.results.metadata import MINED
 from streamfim.results.parquet import write_parquet
+from streamfim.results.result_set import Listing
 
 
 def write(listing: Listing, file: IO[bytes], form: str) -> int:

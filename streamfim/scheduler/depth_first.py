@@ -9,18 +9,18 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from streamfim.items.sets import Sets
+from streamfim.arrays.sets import Sets
 from streamfim.jit.types import F64, I64
 from streamfim.memory.budget import MIB
 from streamfim.mining import dense, projection
 from streamfim.mining.batched import search_in_batches
-from streamfim.mining.findings import Findings, Found, Wanted, best
-from streamfim.mining.problem import ALL, Problem
+from streamfim.mining.database import ALL, Problem
+from streamfim.mining.reporter import Findings, Found, Wanted, best
 from streamfim.mining.searches import Searches, fits_unprojected, unprojected_bytes
 from streamfim.mining.sweep import Stored
-from streamfim.report.profile import Pass
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
+from streamfim.runtime.profile import Pass
+from streamfim.scheduler.executor import Team
 from streamfim.scheduler.pairs import PairCounting
 from streamfim.scheduler.plan import Plan, Step
 from streamfim.scheduler.task import Task

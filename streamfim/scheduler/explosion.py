@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from streamfim.config.job import Job
 from streamfim.errors import LimitError
-from streamfim.mining.findings import Wanted
-from streamfim.mining.problem import ALL, MAXIMAL, Goal, Problem
+from streamfim.mining.database import ALL, MAXIMAL, Goal, Problem
+from streamfim.mining.reporter import Wanted
 from streamfim.mining.sweep import Stored
-from streamfim.report.profile import Pass
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
+from streamfim.runtime.profile import Pass
 from streamfim.scheduler.level_wise import MOST_UNREPORTED, too_many_to_list
 from streamfim.scheduler.plan import Step
 from streamfim.scheduler.sampling import ROUND_SUPPORTS, Sample, can_estimate, share_that_fits

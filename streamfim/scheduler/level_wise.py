@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from streamfim.arrays.sets import Sets
 from streamfim.errors import LimitError
-from streamfim.items.sets import Sets
 from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining import candidates
 from streamfim.mining.counting import count_sets, counter_bytes, most_candidates
-from streamfim.mining.findings import Findings, Found
-from streamfim.mining.problem import ALL, CLOSED, Goal, Problem
-from streamfim.report.profile import Pass
+from streamfim.mining.database import ALL, CLOSED, Goal, Problem
+from streamfim.mining.reporter import Findings, Found
+from streamfim.runtime.profile import Pass
 from streamfim.scheduler.pairs import PairCounting, open_store
 from streamfim.scheduler.plan import Loop, Plan, Step
 from streamfim.scheduler.task import Task

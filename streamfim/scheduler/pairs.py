@@ -5,20 +5,20 @@ import functools
 import numpy as np
 import pyarrow as pa
 
-from streamfim.items.sets import Sets
-from streamfim.items.spans import Spans
-from streamfim.items.vocabulary import name_hashes
+from streamfim.arrays.sets import Sets
+from streamfim.arrays.spans import Spans
+from streamfim.dataset.local_dictionary import name_hashes
 from streamfim.jit.types import I64, U8
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.counting import SetCounter
-from streamfim.mining.problem import ALL, Problem
+from streamfim.mining.database import ALL, Problem
 from streamfim.mining.sweep import Stored, sweep
-from streamfim.report.profile import Pass
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
+from streamfim.runtime.profile import Pass
 from streamfim.scheduler.plan import Step
-from streamfim.scheduler.planner import Choice, choose_store
 from streamfim.scheduler.read import fill_of
+from streamfim.scheduler.store_choice import Choice, choose_store
 from streamfim.scheduler.task import Task
 from streamfim.scratch.spool import Spool
 from streamfim.stores import CountStore, Filter, PairTally, Tally, store_named

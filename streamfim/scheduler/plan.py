@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from streamfim.report.profile import Pass
-from streamfim.runtime.team import Team
+from streamfim.runtime.profile import Pass
+from streamfim.scheduler.executor import Team
 
 Value = TypeVar("Value")
 

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.sets import Sets
 from streamfim.config.job import Job
+from streamfim.dataset import item_counts
+from streamfim.dataset.cleaning import CLASS_MARK
+from streamfim.dataset.local_dictionary import Vocabulary
+from streamfim.dataset.renaming import MapEffect, Usage
 from streamfim.errors import InputError
-from streamfim.items import census
-from streamfim.items.cleaning import CLASS_MARK
-from streamfim.items.names import Names
-from streamfim.items.renaming import MapEffect, Usage
-from streamfim.items.sets import Sets
-from streamfim.items.vocabulary import Vocabulary
 from streamfim.jit.types import U8
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.mining.sweep import Stored
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
+from streamfim.scheduler.executor import Team
 from streamfim.scratch import records
 from streamfim.scratch.partitions import Dealer, Partitions
 from streamfim.scratch.spool import Key, Spool
@@ -108,16 +108,16 @@ def _read(team: Team, job: Job, origin: Source, model: Facts | None, split_files
 def _distinct_items(team: Team, read: Input) -> int:
     """Before numbers are put in bins, and without the classes."""
     with team.recording("count renamed items"):
-        parts = team.gather(census.partition_count, read.edition_bytes)[0]
+        parts = team.gather(item_counts.partition_count, read.edition_bytes)[0]
         return sum(team.gather(_count_names, team.shuffle(team.each(_scatter_names, read.spooled, parts))))
 
 
 def _scatter_names(site: Site, spooled: Spooled, parts: int) -> Partitions:
-    return census.scatter_counts(site, spooled.editions, parts)
+    return item_counts.scatter_counts(site, spooled.editions, parts)
 
 
 def _count_names(site: Site, partitions: Partitions) -> int:
-    totals = map(census.counted_names, census.add_up(site, partitions))
+    totals = map(item_counts.counted_names, item_counts.add_up(site, partitions))
     return sum(int(np.count_nonzero(names.data[names.starts] != ord(CLASS_MARK))) for names, _ in totals)
 
 

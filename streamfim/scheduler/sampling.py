@@ -6,14 +6,14 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from streamfim.items.sets import Sets
-from streamfim.mining.findings import TooManyItemsets, Wanted
-from streamfim.mining.problem import Goal, Prefix, Problem
+from streamfim.arrays.sets import Sets
+from streamfim.mining.database import Goal, Prefix, Problem
+from streamfim.mining.reporter import TooManyItemsets, Wanted
 from streamfim.mining.searches import most_unprojected
 from streamfim.mining.sweep import Stored, count_items, sweep
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
 from streamfim.scheduler import depth_first
+from streamfim.scheduler.executor import Team
 from streamfim.scheduler.task import Task
 
 SEED = 20_060_611

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from streamfim.jit.types import U8
-from streamfim.mining.findings import Wanted
-from streamfim.mining.problem import Problem
+from streamfim.mining.database import Problem
+from streamfim.mining.reporter import Wanted
 from streamfim.mining.sweep import Stored
-from streamfim.runtime.team import Team
+from streamfim.scheduler.executor import Team
 
 
 @dataclass

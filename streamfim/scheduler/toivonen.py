@@ -10,12 +10,12 @@ import math
 
 import numpy as np
 
-from streamfim.items.sets import Sets
+from streamfim.arrays.sets import Sets
 from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining.candidates import places_in
 from streamfim.mining.counting import counter_bytes, most_candidates
-from streamfim.mining.findings import Found, Wanted
-from streamfim.mining.problem import NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.database import NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.reporter import Found, Wanted
 from streamfim.mining.sweep import Stored
 from streamfim.scheduler.level_wise import CandidateSweeps, Levels, apriori, longest_needed, needs_pairs, report_levels
 from streamfim.scheduler.pairs import PairCounting

@@ -14,7 +14,7 @@ from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U8, Bools
 from streamfim.memory.budget import KIB
 from streamfim.memory.ledger import BUFFERS
-from streamfim.scratch.tape import Scratch, Tape
+from streamfim.scratch.spill_buffer import Scratch, Tape
 
 MOST_PARTITIONS = 1024
 _LARGEST_TRAY = 128 * KIB

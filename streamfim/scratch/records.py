@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.spans import LONGEST_NAME, Spans, bounds, check_lengths, copy_name, name_key, same_bytes, word_at
+from streamfim.arrays.spans import LONGEST_NAME, Spans, bounds, check_lengths, copy_name, name_key, same_bytes, word_at
 from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32, WORD_PADDING, signed
 from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partition, new_partitions
-from streamfim.scratch.tape import Scratch
+from streamfim.scratch.spill_buffer import Scratch
 
 _HEADER = 4
 _SKIPPED, _CONTINUES = 1 << 30, 1 << 31

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfim.jit.types import I64
-from streamfim.scratch.tape import Tape
+from streamfim.scratch.spill_buffer import Tape
 
 Key = tuple[int, int]
 """A block's place in the spool's order, whichever thread finished first."""

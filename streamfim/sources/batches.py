@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfim.arrays.arrow import is_list, is_null, view
+from streamfim.arrays.sets import offsets_of, ranges_within
+from streamfim.arrays.spans import Spans, Tokens
+from streamfim.dataset import spelling
 from streamfim.errors import InputError, LimitError
-from streamfim.items import spelling
-from streamfim.items.arrow import is_list, is_null, view
-from streamfim.items.sets import offsets_of, ranges_within
-from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import I64
 from streamfim.sources import cells, expansion, guard, wide
 from streamfim.sources.expansion import Columns

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from streamfim.arrays.spans import Spans, Tokens, bounds, copy_name, word_at
+from streamfim.dataset.cleaning import CLASS_MARK
 from streamfim.errors import InputError
-from streamfim.items.cleaning import CLASS_MARK
-from streamfim.items.spans import Spans, Tokens, bounds, copy_name, word_at
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, Bools, signed
 from streamfim.sources.layout import Layout

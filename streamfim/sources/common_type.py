@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from streamfim.arrays.arrow import view
+from streamfim.dataset import spelling
 from streamfim.errors import InputError
-from streamfim.items import spelling
-from streamfim.items.arrow import view
 
 
 class CommonType:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from streamfim.config.values import WHITESPACE
+from streamfim.arrays.sets import offsets_of
+from streamfim.arrays.spans import Tokens
 from streamfim.errors import LimitError
-from streamfim.items.sets import offsets_of
-from streamfim.items.spans import Tokens
+from streamfim.options.values import WHITESPACE
 from streamfim.sources import cells, dialect, guard, packed
 from streamfim.sources.files import stamp
 from streamfim.sources.layout import Layout, columns_given, folded, kind_of, resolve

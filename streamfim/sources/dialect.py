@@ -2,9 +2,9 @@
 
 import re
 
-from streamfim.config.values import WHITESPACE
 from streamfim.errors import InputError
 from streamfim.memory.budget import KIB
+from streamfim.options.values import WHITESPACE
 
 SAMPLE_BYTES = 64 * KIB
 NAMES = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes", WHITESPACE: "whitespace"}

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamfim.arrays.arrow import is_list, view
 from streamfim.errors import InputError, LimitError
-from streamfim.items.arrow import is_list, view
 from streamfim.memory.budget import format_bytes
 from streamfim.sources.layout import listed
 from streamfim.sources.reading import Reading

@@ -3,15 +3,15 @@
 import numpy as np
 import pyarrow.compute as pc
 
+from streamfim.arrays.arrow import view
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.sets import ranges_within
+from streamfim.arrays.spans import Spans, Tokens
 from streamfim.errors import LimitError
-from streamfim.items.arrow import view
-from streamfim.items.names import Names
-from streamfim.items.sets import ranges_within
-from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import U32, unsigned
 from streamfim.memory.budget import KIB, MIB
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch import records
 from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions, new_partitions
 from streamfim.sources.reading import Baskets, Chunks, Reading

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamfim.arrays.spans import Spans
+from streamfim.dataset import spelling
+from streamfim.dataset.cleaning import normalised
+from streamfim.dataset.renaming import Renaming
 from streamfim.errors import InputError
-from streamfim.items import spelling
-from streamfim.items.cleaning import normalised
-from streamfim.items.renaming import Renaming
-from streamfim.items.spans import Spans
 from streamfim.sources import cells, delimited, expansion, parquet
 from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.reading import Reading

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from streamfim.arrays.arrow import is_list, view
+from streamfim.dataset.spelling import element_type
 from streamfim.errors import InputError
-from streamfim.items.arrow import is_list, view
-from streamfim.items.spelling import element_type
 from streamfim.sources.batches import BatchReader, sample_rows
 from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.reading import BLANK_ROWS, Chunks, Reading

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from streamfim.config.job import Job
+from streamfim.dataset.cleaning import CLASS_MARK, normalised_texts
 from streamfim.errors import InputError, did_you_mean
-from streamfim.items.cleaning import CLASS_MARK, normalised_texts
 from streamfim.sources.reading import Reading
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamfim.arrays.arrow import arrow_of, lists_of
+from streamfim.arrays.sets import offsets_of
+from streamfim.arrays.spans import Spans
 from streamfim.errors import InputError
-from streamfim.items.arrow import arrow_of, lists_of
-from streamfim.items.sets import offsets_of
-from streamfim.items.spans import Spans
 from streamfim.sources import expansion, frames
 from streamfim.sources.batches import BatchReader
 from streamfim.sources.reading import Reading, Tasks

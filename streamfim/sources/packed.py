@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.items.arrow import arrow_of, lists_of, view
+from streamfim.arrays.arrow import arrow_of, lists_of, view
 from streamfim.sources import cells, shape
 from streamfim.sources.batches import BatchReader
 from streamfim.sources.layout import find_column

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamfim.items.spans import word_at
+from streamfim.arrays.spans import word_at
 from streamfim.jit.intrinsics import popcount, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import U8, signed

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamfim.arrays.arrow import is_list, view
 from streamfim.errors import InputError
-from streamfim.items.arrow import is_list, view
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.sources import footer
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk, Load
 from streamfim.sources.footer_damage import check_row_group

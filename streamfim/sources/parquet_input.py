@@ -10,9 +10,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from streamfim.arrays.arrow import text_scalar
 from streamfim.config.job import Job
 from streamfim.errors import InputError
-from streamfim.items.arrow import text_scalar
 from streamfim.sources import wide
 from streamfim.sources.batches import BatchReader, sample_rows
 from streamfim.sources.expansion import Columns

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from streamfim.arrays.buffer_pool import Spares
+from streamfim.arrays.spans import Spans, Tokens
 from streamfim.config.job import Job
+from streamfim.dataset import spelling
+from streamfim.dataset.cleaning import Cleaner
+from streamfim.dataset.renaming import MapEffect
 from streamfim.errors import InputError
-from streamfim.items import spelling
-from streamfim.items.cleaning import Cleaner
-from streamfim.items.renaming import MapEffect
-from streamfim.items.spans import Spans, Tokens
 from streamfim.memory.budget import KIB
-from streamfim.memory.spares import Spares
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.sources.common_type import CommonType
 
 BLANK_ROWS, NULL_LISTS, INCOMPLETE_LINES, TITLE_ROWS, TOTALS_ROWS = (

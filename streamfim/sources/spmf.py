@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.spans import Spans, Tokens
+from streamfim.dataset.renaming import Renaming
 from streamfim.errors import InputError
-from streamfim.items.names import Names
-from streamfim.items.renaming import Renaming
-from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import NONE
 from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.reading import Baskets, Reading, Tasks

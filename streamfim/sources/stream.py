@@ -10,7 +10,7 @@ from typing import IO
 from streamfim import system
 from streamfim.errors import InputError
 from streamfim.memory.budget import MIB
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.sources import compression
 from streamfim.sources.files import STANDARD_INPUT, unreadable
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfim.config.values import WHITESPACE
+from streamfim.arrays.buffer_pool import Spares
+from streamfim.arrays.sets import offsets_of
+from streamfim.arrays.spans import Spans, Tokens
 from streamfim.errors import InputError, LimitError
-from streamfim.items.sets import offsets_of
-from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import U8
 from streamfim.memory.budget import format_bytes
 from streamfim.memory.ledger import BUFFERS
-from streamfim.memory.spares import Spares
+from streamfim.options.values import WHITESPACE
 from streamfim.sources import tokenise
 from streamfim.sources.reading import BYTES_PER_CELL, Reading
 from streamfim.sources.stream import Stream, Undecodable

@@ -4,7 +4,7 @@
 separator, a field may be quoted as in CSV and empty cells are kept. With whitespace, neither is so.
 """
 
-from streamfim.items.spans import Tokens
+from streamfim.arrays.spans import Tokens
 from streamfim.jit.intrinsics import bit_length, bytes_equal, lowest_bit, popcount, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import U8, unsigned

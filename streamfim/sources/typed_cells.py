@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from streamfim.arrays.arrow import flags, is_null, view
+from streamfim.arrays.sets import offsets_of, ranges_within
+from streamfim.arrays.spans import Spans, Tokens
+from streamfim.dataset import spelling
 from streamfim.errors import InputError
-from streamfim.items import spelling
-from streamfim.items.arrow import flags, is_null, view
-from streamfim.items.sets import offsets_of, ranges_within
-from streamfim.items.spans import Spans, Tokens
 from streamfim.jit.types import Bools
 from streamfim.sources import cells, expansion
 from streamfim.sources.expansion import Columns

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamfim.items.sets import offsets_of, ranges_within
-from streamfim.items.spans import Spans, Tokens
+from streamfim.arrays.sets import offsets_of, ranges_within
+from streamfim.arrays.spans import Spans, Tokens
 from streamfim.memory.ledger import BUFFERS
 from streamfim.sources import expansion
 from streamfim.sources.reading import Reading

@@ -206,7 +206,7 @@ def test_saved_itemsets_that_lack_subsets_say_why(tmp_path, option):
 
 def test_saved_itemsets_are_not_mined_as_baskets_unasked(tmp_path):
     size = len(streamfim.mine(TEXTBOOK, min_count=2, output=tmp_path / "itemsets.parquet"))
-    with pytest.raises(streamfim.InputError, match="make rules from them.*--itemsets"):
+    with pytest.raises(streamfim.InputError, match=r"make rules from them.*--itemsets"):
         streamfim.rules(tmp_path / "itemsets.parquet")
     assert streamfim.mine(tmp_path / "itemsets.parquet", item_column="items").report.baskets == size
 

@@ -16,9 +16,9 @@ from streamfim.backends.triples import LmdbStore
 
 import streamfim
 from streamfim import stores
+from streamfim.arrays.spans import Spans
 from streamfim.conformance import StoreConformance
-from streamfim.items.spans import Spans
-from streamfim.items.vocabulary import name_hashes
+from streamfim.dataset.local_dictionary import name_hashes
 from streamfim.memory.budget import GIB, Budget
 from streamfim.scratch.folder import WorkFolder
 from tests import oracle

@@ -5,14 +5,14 @@ import pytest
 
 import streamfim
 from streamfim.memory.budget import Budget
+from streamfim.mining.database import Goal, Prefix, Problem
 from streamfim.mining.dense import Packed
-from streamfim.mining.findings import Findings, Wanted
-from streamfim.mining.problem import Goal, Prefix, Problem
+from streamfim.mining.reporter import Findings, Wanted
 from streamfim.results.expand import expanded
 from streamfim.results.rows import Rows, all_rows
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
 from streamfim.scheduler import depth_first
+from streamfim.scheduler.executor import Team
 from streamfim.scheduler.task import Task
 from streamfim.scratch.folder import WorkFolder
 from tests.support import itemsets_of, parse_baskets, spelt

@@ -7,9 +7,9 @@ import pytest
 
 import streamfim
 from streamfim.association import explosion
-from streamfim.items import census
+from streamfim.dataset import item_counts
 from streamfim.mining.searches import Searches
-from streamfim.scheduler import depth_first, itemsets
+from streamfim.scheduler import depth_first, miner
 from tests import oracle
 from tests.mining.test_brute_force import skewed_baskets
 from tests.support import MIB, itemsets_of, public, working_memory
@@ -95,9 +95,9 @@ def test_rules_with_many_named_items():
 
 
 def test_the_limits_of_the_search_are_refused(monkeypatch):
-    monkeypatch.setattr(census, "MOST_ITEMS", 2)
+    monkeypatch.setattr(item_counts, "MOST_ITEMS", 2)
     with pytest.raises(streamfim.LimitError, match="3 items are frequent, and the limit is 2"):
         streamfim.mine([[1, 2, 3]])
-    monkeypatch.setattr(itemsets, "MOST_BASKETS", 1)
+    monkeypatch.setattr(miner, "MOST_BASKETS", 1)
     with pytest.raises(streamfim.LimitError, match=r"2 baskets\. The limit is 1"):
         streamfim.mine([[1], [2]])

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamfim
-from streamfim.runtime import dask_client
+from streamfim.cluster import dask_client
 from tests.mining.test_brute_force import skewed_baskets
 from tests.support import MIB, assert_refused, command, itemsets_of, rules_of, working_memory
 

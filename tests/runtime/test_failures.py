@@ -176,7 +176,7 @@ def test_an_input_that_changes_during_the_run(baskets):
 
 def test_ctrl_c_while_the_checkpoint_is_checked_does_not_lose_it(interrupted, baskets, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("streamfim.scratch.checkpoint._blocks", lambda file: signal.raise_signal(signal.SIGINT))
+        patch.setattr("streamfim.scheduler.checkpoint._blocks", lambda file: signal.raise_signal(signal.SIGINT))
         streamfim.mine(baskets, resume=True, **interrupted)
     gc.collect()
     assert streamfim.mine(baskets, resume=True, max_results=10**9, **interrupted).report.source_reads == 0

@@ -3,7 +3,7 @@ import pytest
 
 from streamfim.memory.budget import MIB, Budget
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
 from streamfim.scratch.partitions import Dealer, new_partitions
 

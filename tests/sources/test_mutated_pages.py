@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from streamfim import InputError
 from streamfim.memory.budget import Budget
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources import footer, pages
 from streamfim.sources.page_headers import pages_of

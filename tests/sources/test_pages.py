@@ -11,7 +11,7 @@ import pytest
 import streamfim
 from streamfim import InputError, LimitError
 from streamfim.memory.budget import Budget
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources import pages
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamfim import InputError
 from streamfim.config.job import Job
 from streamfim.memory.budget import Budget
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources.reading import Reading
 from streamfim.sources.stream import Stream

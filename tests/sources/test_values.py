@@ -19,11 +19,11 @@ from hypothesis import strategies as st
 import streamfim
 from streamfim import InputError
 from streamfim.config.job import Job
-from streamfim.items.cleaning import normalised_texts
-from streamfim.items.spelling import as_text
+from streamfim.dataset.cleaning import normalised_texts
+from streamfim.dataset.spelling import as_text
 from streamfim.memory.budget import Budget
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
+from streamfim.scheduler.executor import Team
 from streamfim.scheduler.read import read_input
 from streamfim.scratch.folder import WorkFolder
 from tests import oracle

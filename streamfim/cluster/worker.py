@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from streamfim.cluster.dask_client import WorkerLost, keep_worker
+from streamfim.cluster.transfer import Message
 from streamfim.memory.budget import Budget
-from streamfim.report.profile import Pass
-from streamfim.runtime.dask_client import WorkerLost, keep_worker
-from streamfim.runtime.site import Site
-from streamfim.runtime.transfer import Message
+from streamfim.runtime.context import Site
+from streamfim.runtime.profile import Pass
 from streamfim.scratch.folder import WorkFolder, clear_abandoned
 
 

@@ -10,16 +10,16 @@ import mmh3
 import numpy as np
 import pyarrow as pa
 
-from streamfim.items.cleaning import Cleaner
-from streamfim.items.names import Names
-from streamfim.items.renaming import Renaming
-from streamfim.items.sets import Sets, ranges_within
-from streamfim.items.spans import Spans, Tokens, check_lengths
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.sets import Sets, ranges_within
+from streamfim.arrays.spans import Spans, Tokens, check_lengths
+from streamfim.dataset.cleaning import Cleaner
+from streamfim.dataset.renaming import Renaming
 from streamfim.jit.intrinsics import prefetch
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, NONE, U32, I64Matrix, unsigned
 from streamfim.memory.ledger import ITEM_TABLE
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 _NO_ITEM = 0

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.config.job import Job, flag_of
+from streamfim.dataset import bins, item_counts
+from streamfim.dataset.cleaning import normalised_texts
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.errors import InputError, did_you_mean
-from streamfim.items import bins, census
-from streamfim.items.catalog import Catalog
-from streamfim.items.cleaning import normalised_texts
 from streamfim.mining.sweep import Stored
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
+from streamfim.scheduler.executor import Team
 from streamfim.scheduler.read import Input, Spooled
 from streamfim.scratch.spool import Spool
 
@@ -58,10 +58,10 @@ def total_items(team: Team, job: Job, read: Input) -> Items:
             columns = [name for name in read.facts.columns if name != read.facts.class_column]
             values = team.gather(bins.numeric_values, editions, normalised_texts(columns, job.fold_case))
             cuts = bins.choose(values, bin_count)
-            editions = team.each(census.rename_all, editions, bins.Binning(cuts))
-        parts = team.gather(census.partition_count, read.edition_bytes)[0]
-        totals = team.each(census.add_up, team.shuffle(team.each(census.scatter_counts, editions, parts)))
-        items = Items(editions, totals, sum(team.gather(census.histogram, totals), Counter()), cuts)
+            editions = team.each(item_counts.rename_all, editions, bins.Binning(cuts))
+        parts = team.gather(item_counts.partition_count, read.edition_bytes)[0]
+        totals = team.each(item_counts.add_up, team.shuffle(team.each(item_counts.scatter_counts, editions, parts)))
+        items = Items(editions, totals, sum(team.gather(item_counts.histogram, totals), Counter()), cuts)
         record.candidates = items.distinct
         if not job.per_class_support:
             record.survivors = items.frequent(job.threshold(read.baskets))
@@ -77,7 +77,7 @@ def check_names(team: Team, job: Job, read: Input, items: Items) -> None:
     wanted = {option: named_items(job, option) for option in ITEM_OPTIONS}
     if not (names := [name for given in wanted.values() for name in given]):
         return
-    known = set().union(*team.gather(census.known_names, items.totals, read.facts.kind, names))
+    known = set().union(*team.gather(item_counts.known_names, items.totals, read.facts.kind, names))
     for option, given in wanted.items():
         for name in given:
             if name not in known:
@@ -105,14 +105,14 @@ def frequent_items(team: Team, job: Job, read: Input, items: Items, min_count: i
     catalog = _frequent(team, read, items, min_count)
     if job.exclude:
         catalog = catalog.without(label for name in named_items(job, "exclude") for label in catalog.labels(name))
-    census.hold_item_table(team.site, catalog.keys, catalog)
+    item_counts.hold_item_table(team.site, catalog.keys, catalog)
     return catalog, team.each(labelled, read.spooled, items.editions, catalog.keys)
 
 
 def labelled(site: Site, spooled: Spooled, editions: Spool, keys: pa.Array) -> Stored:
-    stored = Stored(spooled.baskets, census.label_editions(site, editions, keys))
+    stored = Stored(spooled.baskets, item_counts.label_editions(site, editions, keys))
     if site.sites > 1:
-        census.hold_item_table(site, keys, stored)
+        item_counts.hold_item_table(site, keys, stored)
     return stored
 
 
@@ -123,7 +123,7 @@ def labels_of(catalog: Catalog, names: Sequence[str], classes_first: bool = Fals
 
 
 def _frequent(team: Team, read: Input, items: Items, min_count: int) -> Catalog:
-    names, counts = zip(*team.gather(census.frequent, items.totals, min_count, read.facts.kind), strict=True)
+    names, counts = zip(*team.gather(item_counts.frequent, items.totals, min_count, read.facts.kind), strict=True)
     return Catalog.in_order(pa.concat_arrays(names), np.concatenate(counts), read.baskets)
 
 

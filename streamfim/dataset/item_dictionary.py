@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.items.arrow import arrow_of, flags, lists_of, view
-from streamfim.items.cleaning import CLASS_MARK
-from streamfim.items.sets import Sets
-from streamfim.items.spans import Spans
+from streamfim.arrays.arrow import arrow_of, flags, lists_of, view
+from streamfim.arrays.sets import Sets
+from streamfim.arrays.spans import Spans
+from streamfim.dataset.cleaning import CLASS_MARK
 from streamfim.jit.types import I64
 
 MOST_ITEMS = (1 << 24) - 1

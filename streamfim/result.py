@@ -13,6 +13,7 @@ from streamfim.association.generation import RuleListing
 from streamfim.config.keywords import PredictOptions, RecommendOptions, RulesFromItemsetsOptions
 from streamfim.config.signatures import takes_options
 from streamfim.errors import InputError, OutputClosed, StreamfimError
+from streamfim.job_run import Run
 from streamfim.memory.ledger import BUFFERS
 from streamfim.report import summary
 from streamfim.report.preview import leading_rows, preview
@@ -20,8 +21,7 @@ from streamfim.report.summary import Report
 from streamfim.report.tables import Row, html_table, text_table
 from streamfim.results import writers
 from streamfim.results.destination import STANDARD_OUTPUT, check_writable, format_of, replacing
-from streamfim.results.listing import Listing
-from streamfim.runtime.run import Run
+from streamfim.results.result_set import Listing
 
 if TYPE_CHECKING:
     import pandas

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamfim.items.arrow import arrow_of
-from streamfim.items.catalog import Catalog
-from streamfim.items.sets import Sets, offsets_of, ranges_within
+from streamfim.arrays.arrow import arrow_of
+from streamfim.arrays.sets import Sets, offsets_of, ranges_within
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.jit.types import I64Matrix
 from streamfim.memory.ledger import BUFFERS
 from streamfim.results.metadata import Metadata
 from streamfim.results.rows import BYTES_PER_LABEL, Parts, Rows, all_rows, for_each_piece, piece_labels
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Key
 from streamfim.sources.parquet import METADATA_KEY
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.spans import Spans, unusual_names
+from streamfim.dataset.spelling import rewritten
 from streamfim.errors import InputError
-from streamfim.items.names import Names
-from streamfim.items.spans import Spans, unusual_names
-from streamfim.items.spelling import rewritten
 from streamfim.jit.types import NONE
 from streamfim.memory.ledger import Ledger
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfim.arrays.sets import Sets
 from streamfim.errors import LimitError
-from streamfim.items.sets import Sets
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import F64, I64, U32, signed
-from streamfim.mining.problem import ALL, CLOSED, Goal, Problem
+from streamfim.mining.database import ALL, CLOSED, Goal, Problem
 from streamfim.scratch.spool import Key, Spool
 
 

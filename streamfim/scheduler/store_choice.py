@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfim.memory.budget import format_bytes
-from streamfim.mining.problem import Problem
+from streamfim.mining.database import Problem
 from streamfim.mining.sweep import Recoder, Stored
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
+from streamfim.runtime.context import Site
+from streamfim.scheduler.executor import Team
 from streamfim.stores import Cost, Workload, store_named
 
 BUILT_IN = ("triangular", "pcy", "multihash", "multistage", "lmdb")

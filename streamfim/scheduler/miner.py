@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfim.config.job import Job
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.errors import LimitError
-from streamfim.items.catalog import Catalog
-from streamfim.mining.findings import Found, TooManyItemsets, Wanted
+from streamfim.mining.database import KINDS, MAXIMAL, NO_LIMIT, Goal, Prefix, Problem
 from streamfim.mining.nodes import MOST_BASKETS
-from streamfim.mining.problem import KINDS, MAXIMAL, NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.reporter import Found, TooManyItemsets, Wanted
 from streamfim.mining.sweep import Stored, count_items
-from streamfim.report.profile import Pass
-from streamfim.runtime.team import Team
+from streamfim.runtime.profile import Pass
 from streamfim.scheduler import depth_first, explosion
-from streamfim.scheduler.items import Items, check_names, frequent_items, labels_of, named_items, total_items
+from streamfim.scheduler.executor import Team
+from streamfim.scheduler.frequent_items import Items, check_names, frequent_items, labels_of, named_items, total_items
 from streamfim.scheduler.level_wise import apriori
 from streamfim.scheduler.plan import Plan, Step
 from streamfim.scheduler.read import Input, read_input

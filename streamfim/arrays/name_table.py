@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.items.spans import Spans, copy_name, name_key, same_bytes
+from streamfim.arrays.spans import Spans, copy_name, name_key, same_bytes
 from streamfim.jit.intrinsics import MIXER, folded_product, lowest_bit, part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, signed, unsigned

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.partitions import Partition, Partitions
 from streamfim.scratch.spool import Block, Spool
 from streamfim.stores import Tally

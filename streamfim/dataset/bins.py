@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.items.arrow import arrow_of, flags, is_null, view
-from streamfim.items.census import counted_names
-from streamfim.items.sets import offsets_of, ranges_within
-from streamfim.items.spans import Spans
+from streamfim.arrays.arrow import arrow_of, flags, is_null, view
+from streamfim.arrays.sets import offsets_of, ranges_within
+from streamfim.arrays.spans import Spans
+from streamfim.dataset.item_counts import counted_names
 from streamfim.jit.types import F64, I64, Bools
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch.spool import Spool
 
 USUAL_BINS = 4

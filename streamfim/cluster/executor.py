@@ -13,16 +13,16 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import streamfim
-from streamfim import jobs
+from streamfim import launch
+from streamfim.cluster import transfer, worker
+from streamfim.cluster.dask_client import WorkerGroup, WorkerLost, connect, dumps
+from streamfim.cluster.worker import Call
 from streamfim.config.job import Job
 from streamfim.errors import InputError, StreamfimError
+from streamfim.job_run import Run
 from streamfim.memory.budget import THREAD_BYTES, Budget
-from streamfim.report.profile import Pass
-from streamfim.runtime import transfer, worker
-from streamfim.runtime.dask_client import WorkerGroup, WorkerLost, connect, dumps
-from streamfim.runtime.run import Run
-from streamfim.runtime.team import Team
-from streamfim.runtime.worker import Call
+from streamfim.runtime.profile import Pass
+from streamfim.scheduler.executor import Team
 from streamfim.scratch.spool import Spool
 
 log = logging.getLogger("streamfim")
@@ -58,7 +58,7 @@ def on_cluster(
             if attempt:
                 log.warning("%s Starting again on the workers that are left.", reason)
             workers = WorkerGroup(connection, sorted(running))
-            cluster = Cluster(workers, jobs.prepare, restarts=attempt)
+            cluster = Cluster(workers, launch.prepare, restarts=attempt)
             try:
                 _check_versions(workers)
                 threads = min(job.threads or 1 << 20, *(one.threads for one in running.values()))

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamfim.arrays.arrow import arrow_of, is_null, view
+from streamfim.arrays.sets import offsets_of, ranges_within
 from streamfim.errors import LimitError
-from streamfim.items.arrow import arrow_of, is_null, view
-from streamfim.items.sets import offsets_of, ranges_within
 from streamfim.jit.intrinsics import MIXER, bytes_differing, folded_product, load_word, lowest_bit, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32, signed, unsigned

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.sets import offsets_of
+from streamfim.arrays.spans import Spans
+from streamfim.dataset.cleaning import CLASS_MARK
+from streamfim.dataset.item_dictionary import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD, MOST_ITEMS
 from streamfim.errors import LimitError
-from streamfim.items.catalog import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD, MOST_ITEMS
-from streamfim.items.cleaning import CLASS_MARK
-from streamfim.items.names import Names
-from streamfim.items.sets import offsets_of
-from streamfim.items.spans import Spans
 from streamfim.jit.types import I64
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import ITEM_TABLE
-from streamfim.runtime.site import Site
+from streamfim.runtime.context import Site
 from streamfim.scratch import records
 from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partition, Partitions, new_partitions
 from streamfim.scratch.spool import Block, Spool

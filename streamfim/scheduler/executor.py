@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from streamfim.report.profile import Pass
-from streamfim.runtime.site import Site
-from streamfim.scratch.checkpoint import Checkpoint
+from streamfim.runtime.context import Site
+from streamfim.runtime.profile import Pass
+from streamfim.scheduler.checkpoint import Checkpoint
 from streamfim.scratch.partitions import Partitions
 from streamfim.scratch.spool import Spool
 from streamfim.stores import Tally

@@ -13,9 +13,9 @@ from typing import Any
 import streamfim
 from streamfim.config.job import Job
 from streamfim.memory.budget import Budget
-from streamfim.runtime.site import Site
-from streamfim.runtime.team import Team
-from streamfim.scratch.checkpoint import Checkpoint
+from streamfim.runtime.context import Site
+from streamfim.scheduler.checkpoint import Checkpoint
+from streamfim.scheduler.executor import Team
 from streamfim.scratch.folder import WorkFolder, clear_abandoned
 from streamfim.sources.files import stamp
 

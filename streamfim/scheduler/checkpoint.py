@@ -19,9 +19,9 @@ import pyarrow as pa
 
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
-from streamfim.report.profile import Pass, Profile
+from streamfim.runtime.profile import Pass, Profile
+from streamfim.scratch.spill_buffer import Scratch, Tape
 from streamfim.scratch.spool import Spool
-from streamfim.scratch.tape import Scratch, Tape
 
 log = logging.getLogger("streamfim")
 Value = TypeVar("Value")

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.items.arrow import arrow_of, flags, is_list, is_null, text_scalar, view
-from streamfim.items.spans import Spans
+from streamfim.arrays.arrow import arrow_of, flags, is_list, is_null, text_scalar, view
+from streamfim.arrays.spans import Spans
 
 _DECIMAL_PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 

@@ -7,26 +7,26 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from streamfim.arrays.sets import Sets, ranges_within
 from streamfim.association.consequents import ANTECEDENT, CONSEQUENT, FREE, check_length
 from streamfim.association.generation import needs_comparing
 from streamfim.association.rule_input import MOST_INTERMEDIATE, Material
 from streamfim.config.job import Job, flag_of
+from streamfim.dataset import item_counts
+from streamfim.dataset.item_dictionary import Catalog
 from streamfim.errors import InputError, LimitError
-from streamfim.items import census
-from streamfim.items.catalog import Catalog
-from streamfim.items.sets import Sets, ranges_within
 from streamfim.jit.types import U8, Bools
 from streamfim.mining.counting import count_sets, most_candidates
-from streamfim.mining.findings import Wanted
-from streamfim.mining.problem import NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.database import NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.reporter import Wanted
 from streamfim.mining.sweep import Stored
-from streamfim.report.profile import Pass
 from streamfim.results.expand import expanded
-from streamfim.results.listing import Listing
 from streamfim.results.metadata import Search
+from streamfim.results.result_set import Listing
 from streamfim.results.rows import Parts, Rows, all_rows, stored_parts
-from streamfim.scheduler.items import ITEM_OPTIONS, labels_of, named_items, unknown_item
-from streamfim.scheduler.itemsets import Miner
+from streamfim.runtime.profile import Pass
+from streamfim.scheduler.frequent_items import ITEM_OPTIONS, labels_of, named_items, unknown_item
+from streamfim.scheduler.miner import Miner
 from streamfim.scheduler.plan import Step
 from streamfim.scratch.spool import Spool
 
@@ -152,7 +152,9 @@ def _class_thresholds(miner: Miner) -> dict[str, int]:
 
 def class_counts(miner: Miner) -> dict[str, int]:
     counts = {
-        name: count for site in miner.team.gather(census.classes, miner.items.totals) for name, count in site.items()
+        name: count
+        for site in miner.team.gather(item_counts.classes, miner.items.totals)
+        for name, count in site.items()
     }
     if not counts:
         raise InputError(f"The class column {miner.job.class_column!r} is empty in every row.")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfim.arrays.name_table import Names
+from streamfim.arrays.spans import Spans, check_lengths
 from streamfim.errors import InputError
-from streamfim.items.names import Names
-from streamfim.items.spans import Spans, check_lengths
 from streamfim.jit.types import NONE, U32, Bools
 from streamfim.memory.ledger import ITEM_TABLE, Ledger
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from streamfim.memory.budget import Budget
 from streamfim.memory.ledger import BUFFERS, Ledger
-from streamfim.report.profile import Pass, Profile, Progress
+from streamfim.runtime.profile import Pass, Profile, Progress
 from streamfim.scratch.folder import WorkFolder
+from streamfim.scratch.spill_buffer import Scratch
 from streamfim.scratch.spool import Spool
-from streamfim.scratch.tape import Scratch
 
 Task = TypeVar("Task")
 Value = TypeVar("Value")

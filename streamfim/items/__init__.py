@@ -1,1 +1,0 @@
-"""Item names, their numbers and their counts."""
