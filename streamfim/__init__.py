@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamfim.api import load, mine, plan, predict, recommend, rules, run, train
 from streamfim.errors import InputError, LimitError, StreamfimError
+from streamfim.version import VERSION
 
 if TYPE_CHECKING:
     from streamfim.estimator import RuleClassifier
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from streamfim.result import Itemsets, Model, Result, Rules
     from streamfim.runtime.profile import Progress
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Forecast",
     "InputError",

@@ -17,9 +17,8 @@ from numpy.typing import DTypeLike, NDArray
 from streamfim.memory.budget import GIB, Budget
 from streamfim.memory.ledger import SPOOL, Ledger
 from streamfim.memory.process import return_freed_memory
-from streamfim.runtime.context import Site
 from streamfim.scratch.folder import WorkFolder
-from streamfim.stores import LANES, MIB, CountStore, Sets, Tally, Workload, format_bytes
+from streamfim.stores import LANES, MIB, CountStore, Sets, Site, Tally, Workload, format_bytes
 from streamfim.system import resident_bytes
 
 Baskets = Sequence[Sequence[int]]

@@ -10,19 +10,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import streamfim
 from streamfim.config.job import Job
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scheduler.checkpoint import Checkpoint
-from streamfim.scheduler.executor import Team
+from streamfim.scheduler.executor import Executor
 from streamfim.scratch.folder import WorkFolder, clear_abandoned
 from streamfim.sources.files import stamp
+from streamfim.version import VERSION
 
 log = logging.getLogger("streamfim")
 
 
 class Run:
+    """A job's context, executor and work folder, and the facts for its report."""
+
     def __init__(
         self, job: Job, inputs: list[str], budget: Budget, outside: int, progress: Callable[[Any], Any] | None
     ) -> None:
@@ -31,24 +33,23 @@ class Run:
         """The resident bytes that the caller had before, which the budget does not cover."""
         self.facts: dict[str, Any] = {}
         """For the report."""
-        self.reading: dict[str, Any] = {}
-        """How names became items, which has to be done again to apply the result to other baskets."""
         self.basis: object = None
         """A result whose scratch data this run still reads."""
-        stamps = {os.path.realpath(file): stamp(file) for file in [*inputs, *filter(None, [job.item_map])]}
+        read = [*inputs, *filter(None, [job.item_map])] if job.work_dir else []
+        stamps = {os.path.realpath(file): stamp(file) for file in read}
         can_resume = job.work_dir and inputs and all(stamps.values()) and not job.cluster
         settings = _settings(job, budget)
         family = f"streamfim-job-{_digest(list(stamps))}"
         name = f"{family}-{_digest(settings)}" if can_resume else None
         clear_abandoned()
         self._folder = WorkFolder(Path(job.work_dir) if job.work_dir else None, name)
-        self.site = Site(budget, self._folder, progress)
-        self.site.profile.outside = outside
+        self.context = Context(budget, self._folder, progress)
+        self.context.profile.outside = outside
         self._checkpoint = None
         if can_resume and self._folder.path.name == name:
-            identity = {"streamfim": streamfim.__version__, "a setting": settings, **stamps}
+            identity = {"streamfim": VERSION, "a setting": settings, **stamps}
             try:
-                self._checkpoint = Checkpoint(self.site.scratch, self.site.profile, identity, job.resume)
+                self._checkpoint = Checkpoint(self.context.scratch, self.context.profile, identity, job.resume)
             except BaseException:
                 self._folder.close(keep=True)
                 raise
@@ -56,7 +57,7 @@ class Run:
             for other in others if job.resume and not self._checkpoint.has_steps else ():
                 log.warning("%s is a checkpoint of this input with other settings, and is left as it is.", other)
         weakref.finalize(self, self._folder.close)
-        self.team = Team(self.site, self._checkpoint)
+        self.executor = Executor(self.context, self._checkpoint)
 
     def close(self, failed: bool = False) -> None:
         """A checkpoint outlives a failure."""

@@ -1,20 +1,26 @@
 """What can be refused from the options and the files' names alone, before numba and Arrow are loaded."""
 
-from streamfim.config.job import BASKET_OPTIONS, Job, flag_of
+from streamfim.config.commands import BASKET_OPTIONS
+from streamfim.config.job import Job
 from streamfim.errors import InputError
+from streamfim.options.options import flag_of
 from streamfim.results.destination import REPORT_FORMATS, STANDARD_OUTPUT, check_writable, format_of
 from streamfim.sources import files
+
+
+def reads_baskets(job: Job, has_basis: bool) -> bool:
+    return bool(job.spec.applies) or not (job.itemsets or has_basis)
 
 
 def check(job: Job, inputs: list[str], has_basis: bool) -> None:
     """`has_basis` says whether a result stands in for the file of itemsets, of rules or of a model."""
     read = [*inputs, *filter(None, (job.itemsets, job.rules, job.model, job.item_map))]
     pipes = [file for file in read if files.stamp(file) is None]
-    if job.command in ("recommend", "predict") and not (job.rules or job.model or has_basis):
+    if job.spec.applies and not (job.sets(job.spec.applies) or has_basis):
         raise InputError(f"{job.command} needs a file of rules or a model.")
     if pipes.count(files.STANDARD_INPUT) > 1:
         raise InputError("Standard input can be read only once. Give - to one option or argument.")
-    if job.command == "rules" and (job.itemsets or has_basis):
+    if not reads_baskets(job, has_basis):
         _check_needs_no_baskets(job, has_basis)
     else:
         _check_text_options(job, inputs)
@@ -52,9 +58,9 @@ def _check_text_options(job: Job, inputs: list[str]) -> None:
 def _check_outputs(job: Job, read: list[str]) -> None:
     outputs = [job.output or STANDARD_OUTPUT] if job.output or job.format else []
     for output in outputs:
-        if format_of(output, job.format) == "txt" and job.command in ("recommend", "predict"):
+        if format_of(output, job.format) not in job.spec.formats:
             raise InputError(f"{job.command} writes Parquet, CSV or JSON Lines, not FIMI text.")
         check_writable(output, read)
     if job.report:
         format_of(job.report, None, REPORT_FORMATS)
-        check_writable(job.report, read, [STANDARD_OUTPUT] if job.command == "plan" else outputs)
+        check_writable(job.report, read, outputs if job.spec.formats else [STANDARD_OUTPUT])

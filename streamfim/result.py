@@ -3,31 +3,24 @@
 import dataclasses
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import pyarrow as pa
 
-from streamfim import api
-from streamfim.association.generation import RuleListing
+from streamfim import calls
+from streamfim.commands.outcome import SHOWN_ROWS, Outcome
 from streamfim.config.keywords import PredictOptions, RecommendOptions, RulesFromItemsetsOptions
 from streamfim.config.signatures import takes_options
-from streamfim.errors import InputError, OutputClosed, StreamfimError
-from streamfim.job_run import Run
-from streamfim.memory.ledger import BUFFERS
+from streamfim.errors import InputError
 from streamfim.report import summary
-from streamfim.report.preview import leading_rows, preview
+from streamfim.report.preview import leading_rows
 from streamfim.report.summary import Report
-from streamfim.report.tables import Row, html_table, text_table
-from streamfim.results import writers
-from streamfim.results.destination import STANDARD_OUTPUT, check_writable, format_of, replacing
-from streamfim.results.result_set import Listing
+from streamfim.report.tables import html_table, text_table
+from streamfim.results.result_set import ResultSet, RuleSet
 
 if TYPE_CHECKING:
     import pandas
 
-SHOWN_ROWS = 15
-_PLOTTING_BYTES = 80 << 20
 _MLXTEND_MEASURES = [
     "antecedent_support",
     "consequent_support",
@@ -47,50 +40,48 @@ _MLXTEND_MEASURES = [
 class Result:
     """The rows that a job gave. They stay in memory or in scratch files until the result is closed or collected."""
 
-    def __init__(self, run: Run, listing: Listing) -> None:
-        self._run = run
-        self._open_listing: Listing | None = listing
-        self._size = listing.size
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
 
     def __len__(self) -> int:
         """The number of rows."""
-        return self._size
+        return self._outcome.size
 
     @property
     def schema(self) -> pa.Schema:
         """The names and Arrow types of the columns."""
-        return self._listing.schema
+        return self._result_set.schema
 
     @property
     def about(self) -> dict[str, Any]:
         """The number of baskets, the kind and the thresholds, as a Parquet file of this result carries them."""
-        return self._listing.metadata.as_dict()
+        return self._result_set.metadata.as_dict()
 
     @property
     def summary(self) -> str:
         """The sentences that the command prints at its end: how the input was read, and what was found."""
-        return summary.sentences(self._run, self._listing)
+        return self._outcome.summary
 
     @property
     def report(self) -> Report:
         """The time and memory that the run took, pass by pass."""
-        return summary.report_of(self._run, self._size, self._digest)
+        return self._outcome.report()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows as Arrow batches of a few MiB, inside the memory budget. Each call starts from the first row."""
-        yield from self._listing.batches()
+        yield from self._result_set.batches()
 
     def head(self, rows: int = SHOWN_ROWS) -> pa.Table:
         """The strongest rows: itemsets by count and rules by lift, unless they have an order of their own."""
         if rows < 0:
             raise InputError(f"head takes a number of rows of 0 or more, not {rows}.")
-        listing = self._listing
-        leading = leading_rows(listing, rows, is_ordered=bool(self._run.job.sort))
-        return pa.Table.from_batches(map(listing.batch, leading), listing.schema)
+        result_set = self._result_set
+        leading = leading_rows(result_set, rows, is_ordered=bool(self._outcome.run.job.sort))
+        return pa.Table.from_batches(map(result_set.batch, leading), result_set.schema)
 
     def to_arrow(self) -> pa.Table:
         """Every row at once. The table lies outside the memory budget."""
-        return self._listing.table()
+        return self._result_set.table()
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Every row at once. The frame lies outside the memory budget."""
@@ -103,16 +94,11 @@ class Result:
 
         The name's ending gives the format, unless `format` does. Only Parquet can be loaded again.
         """
-        path = os.fspath(path)
-        form, listing = format_of(path, format), self._listing
-        check_writable(path)
-        with listing.site.recording("write", listing.size, "rows") as record, replacing(path) as file:
-            record.bytes_written = writers.write(listing, file, form)
+        self._outcome.write(os.fspath(path), format)
 
     def close(self) -> None:
         """Free the memory and the scratch files now, and not when the result is collected."""
-        self._open_listing = None
-        self._run.close()
+        self._outcome.close()
 
     def __enter__(self) -> Self:
         return self
@@ -124,51 +110,21 @@ class Result:
         return pa.RecordBatchReader.from_batches(self.schema, self.batches()).__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
-        if self._open_listing is None:
+        if self._outcome.is_closed:
             return f"<closed {type(self).__name__}>"
-        return f"{text_table(self._preview())}{summary.headline(self._listing)}"
+        return f"{text_table(self._outcome.preview())}{summary.headline(self._result_set)}"
 
     def _repr_html_(self) -> str:
-        return html_table(self._preview(), summary.headline(self._listing))
+        return html_table(self._outcome.preview(), summary.headline(self._result_set))
 
     @property
-    def _listing(self) -> Listing:
-        if self._open_listing is None:
-            raise StreamfimError("This result has been closed.")
-        return self._open_listing
-
-    @cached_property
-    def _digest(self) -> dict[str, Any]:
-        return summary.digest(self._listing, self._preview(summary.LISTED_ROWS))
-
-    def _preview(self, rows: int = SHOWN_ROWS) -> list[Row]:
-        return preview(self._listing, rows, is_ordered=bool(self._run.job.sort))
-
-    def _deliver(self) -> None:
-        """Write the output and the report that the job names."""
-        job = self._run.job
-        try:
-            if job.output or job.format:
-                self.write(job.output or STANDARD_OUTPUT, job.format)
-        except OutputClosed:
-            self._write_report()
-            raise
-        self._write_report()
-
-    def _write_report(self) -> None:
-        if path := self._run.job.report:
-            ledger, is_page = self._run.site.ledger, not path.lower().endswith(".json")
-            _ = self._digest
-            with ledger.reserve(BUFFERS, min(_PLOTTING_BYTES * is_page, ledger.ungranted)):
-                summary.write_report(lambda: self.report, path)
-
-    def _listing_of(self, *contents: str) -> Listing:
-        if (content := self._listing.metadata.content) not in contents:
-            raise InputError(f"This result holds {content}, not {contents[0]}.")
-        return self._listing
+    def _result_set(self) -> ResultSet:
+        return self._outcome.result_set
 
     def _inheriting(self, options: Mapping[str, Any]) -> Any:
-        return {name: getattr(self._run.job, name) for name in ("memory", "threads", "work_dir")} | dict(options)
+        return {name: getattr(self._outcome.run.job, name) for name in ("memory", "threads", "work_dir")} | dict(
+            options
+        )
 
 
 class Itemsets(Result):
@@ -177,7 +133,7 @@ class Itemsets(Result):
     @takes_options("RulesFromItemsetsOptions")
     def rules(self, **options: Unpack[RulesFromItemsetsOptions]) -> "Rules":
         """Rules from these itemsets, without reading the baskets again. The support defaults to the itemsets' own."""
-        return api.call("rules", None, self._inheriting(options), basis=self)
+        return result_of(calls.call("rules", None, self._inheriting(options), basis=self._outcome))
 
     def to_mlxtend(self) -> "pandas.DataFrame":
         """As mlxtend's `fpgrowth(..., use_colnames=True)` gives them."""
@@ -189,15 +145,15 @@ class Rules(Result):
     """Association rules, with the columns `antecedent`, `consequent`, their counts and the rule's measures."""
 
     @takes_options("RecommendOptions")
-    def recommend(self, source: api.Source, **options: Unpack[RecommendOptions]) -> Result:
+    def recommend(self, source: calls.Source, **options: Unpack[RecommendOptions]) -> Result:
         """The best next items for one basket, or for each basket of a source."""
-        return api.recommend(self, source, **self._inheriting(options))
+        return result_of(calls.apply("recommend", self._outcome, calls.as_baskets(source), self._inheriting(options)))
 
     def to_mlxtend(self) -> "pandas.DataFrame":
         """As mlxtend's `association_rules` gives them."""
-        listing = self._listing
-        assert isinstance(listing, RuleListing)
-        table = dataclasses.replace(listing, extra=tuple(_MLXTEND_MEASURES)).table()
+        result_set = self._result_set
+        assert isinstance(result_set, RuleSet)
+        table = dataclasses.replace(result_set, extra=tuple(_MLXTEND_MEASURES)).table()
         frame = table.select(_MLXTEND_MEASURES).to_pandas().rename(columns=lambda name: name.replace("_sup", " sup"))
         frame.insert(0, "antecedents", _frozen(table["antecedent"]))
         frame.insert(1, "consequents", _frozen(table["consequent"]))
@@ -210,14 +166,22 @@ class Model(Rules):
     @property
     def default_class(self) -> str:
         """The class of a row that no rule matches."""
-        classes = self._listing.metadata.classes
+        classes = self._result_set.metadata.classes
         assert classes
         return classes.default_class[len(classes.class_tag) :]
 
     @takes_options("PredictOptions")
-    def predict(self, source: api.Source, **options: Unpack[PredictOptions]) -> Result:
+    def predict(self, source: calls.Source, **options: Unpack[PredictOptions]) -> Result:
         """A class for each row of the source, in order, with the rule behind it."""
-        return api.predict(self, source, **self._inheriting(options))
+        return result_of(calls.apply("predict", self._outcome, source, self._inheriting(options)))
+
+
+def result_of(outcome: Any) -> Any:
+    """A command's outcome as the class that users hold. A forecast is such a class already."""
+    if not isinstance(outcome, Outcome):
+        return outcome
+    classes = {"itemsets": Itemsets, "rules": Rules, "model": Model}
+    return classes.get(outcome.result_set.metadata.content, Result)(outcome)
 
 
 def _frozen(sets: pa.ChunkedArray) -> list[frozenset[Any]]:

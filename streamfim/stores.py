@@ -19,7 +19,7 @@ from streamfim.jit.types import I64, U8, U16, U32, U32Matrix, signed, unsigned
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BITSET, COUNT_STORE
 from streamfim.mining.pairs import Pairs, pair_batches
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Block
 
 __all__ = [
@@ -57,6 +57,9 @@ __all__ = [
     "signed",
     "unsigned",
 ]
+
+Site = Context
+"""What a store runs in, under its public name. docs/stores.md lists the attributes that a store may use."""
 
 ENTRY_POINTS = "streamfim.stores"
 _SECONDS_PER_ITEM = 3e-9
@@ -147,7 +150,7 @@ class Shelf:
 
     @property
     def nbytes(self) -> int:
-        return self.spool.tape.size
+        return self.spool.nbytes
 
     def append(self, tuples: U32Matrix, counts: I64) -> None:
         self.size += len(counts)
@@ -163,8 +166,7 @@ class ScratchFile:
     def __init__(self, site: Site) -> None:
         self._scratch = site.scratch
         with self._scratch.writing():
-            # The work folder deletes only the kinds of file that it knows, and this is the one for stores.
-            self.path = self._scratch.folder.new_file("lmdb")
+            self.path = self._scratch.folder.new_file("store")
 
     def note_read(self, size: int) -> None:
         """Counts bytes for the profile."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import strategies as st
 
-from streamfim import launch
+from streamfim import startup
 
 STORES = ["auto", "triangular", "lmdb", "pcy", "multistage", "multihash"]
 ALGORITHMS = ["auto", "apriori", "toivonen"]
@@ -25,11 +25,11 @@ basket_lists = st.lists(st.lists(st.sampled_from(ITEMS), max_size=7), min_size=1
 @contextlib.contextmanager
 def working_memory(size):
     """Passes size themselves for this many bytes, which forces spills on tiny inputs."""
-    launch.forced_working_bytes = size
+    startup.forced_working_bytes = size
     try:
         yield
     finally:
-        launch.forced_working_bytes = None
+        startup.forced_working_bytes = None
 
 
 def public(name):
@@ -74,10 +74,10 @@ def command(*arguments, **options):
 # Dies, or fails, at a given tick of progress within a given pass.
 SPILLING_COMMAND = """
 import os, signal, sys
-from streamfim import launch
+from streamfim import startup
 from streamfim.cli import main, terminal
 
-launch.forced_working_bytes = 400_000
+startup.forced_working_bytes = 400_000
 name, ticks, death = os.environ.get("DIE_AT", ":0:0").rsplit(":", 2)
 seen = []
 

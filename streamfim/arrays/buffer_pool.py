@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from streamfim.jit.types import U8
 
 
-class Spares(threading.local):
+class BufferPool(threading.local):
     def __init__(self) -> None:
         self._held: list[U8] = []
 

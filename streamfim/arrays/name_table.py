@@ -28,7 +28,7 @@ class _Table(NamedTuple):
     """Room for one batch's keys, the number of names, and room for the batch's misses."""
 
 
-class Names:
+class NameTable:
     """Grows as names are added, from memory that the ledger grants."""
 
     def __init__(self, ledger: Ledger, expected: int = 0, component: str = ITEM_TABLE) -> None:

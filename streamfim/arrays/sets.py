@@ -69,6 +69,12 @@ def offsets_of(lengths: NDArray[Any]) -> I64:
     return offsets
 
 
+def grouped(groups: NDArray[Any], count: int) -> tuple[I64, I64]:
+    """The stable order that brings equal numbers below `count` together, and the offset of each number in it."""
+    narrow = groups.astype(np.min_scalar_type(count))
+    return narrow.argsort(kind="stable"), offsets_of(np.bincount(narrow, minlength=count))
+
+
 def ranges_within(offsets: I64, most: int) -> Iterator[tuple[int, int]]:
     """Consecutive ranges of sets that span at most `most` elements, or hold a single set."""
     start = 0

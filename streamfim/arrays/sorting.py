@@ -22,15 +22,15 @@ def sort_descending(values: I64 | U32) -> None:
 
 
 @helper
-def sort_labels(labels: U32) -> None:
-    if len(labels) <= _SHORT:
+def sort_ascending(ids: U32) -> None:
+    if len(ids) <= _SHORT:
         # Insertion with min and max has no branch to mispredict.
-        for index in range(1, len(labels)):
-            carried = labels[index]
+        for index in range(1, len(ids)):
+            carried = ids[index]
             for earlier in range(index):
-                labels[earlier], carried = min(labels[earlier], carried), max(labels[earlier], carried)
-            labels[index] = carried
+                ids[earlier], carried = min(ids[earlier], carried), max(ids[earlier], carried)
+            ids[index] = carried
         return
-    sort_descending(labels)
-    for index in range(len(labels) // 2):
-        labels[index], labels[-1 - index] = labels[-1 - index], labels[index]
+    sort_descending(ids)
+    for index in range(len(ids) // 2):
+        ids[index], ids[-1 - index] = ids[-1 - index], ids[index]

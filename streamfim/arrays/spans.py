@@ -12,7 +12,7 @@ from streamfim.arrays.sets import offsets_of, ranges_within
 from streamfim.errors import LimitError
 from streamfim.jit.intrinsics import MIXER, bytes_differing, folded_product, load_word, lowest_bit, store_word
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, U32, signed, unsigned
+from streamfim.jit.types import I64, U8, U32, WORD_PADDING, signed, unsigned
 
 LONGEST_NAME = 65_535
 _HIGH_BITS = ~0x7F7F_7F7F_7F7F_7F7F
@@ -91,9 +91,9 @@ class Spans(NamedTuple):
         """The bytes of these names, or of all, side by side, and their offsets."""
         indices = np.arange(self.size, dtype=np.uint32) if indices is None else indices
         offsets = np.empty(len(indices) + 1, np.uint32)
-        data = np.empty(_measure(self, indices, offsets) + 8, np.uint8)
+        data = np.empty(_measure(self, indices, offsets) + WORD_PADDING, np.uint8)
         _gather(self, indices, offsets, data)
-        return data[:-8], offsets
+        return data[:-WORD_PADDING], offsets
 
     def to_arrow(self, kind: pa.DataType, indices: U32 | None = None) -> pa.Array:
         data, offsets = self.gather(indices)
@@ -115,6 +115,10 @@ class Tokens(NamedTuple):
     def slice(self, start: int, stop: int) -> "Tokens":
         offsets = self.offsets[start : stop + 1]
         return Tokens(self.names.slice(offsets[0], offsets[-1]), offsets - offsets[0])
+
+    def select(self, wanted: NDArray[np.bool_]) -> "Tokens":
+        lengths = np.diff(self.offsets)
+        return Tokens(self.names.take(np.flatnonzero(np.repeat(wanted, lengths))), offsets_of(lengths[wanted]))
 
     def row(self, index: int) -> list[str]:
         return [self.names.text(cell) for cell in range(self.offsets[index], self.offsets[index + 1])]

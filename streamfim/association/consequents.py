@@ -14,7 +14,7 @@ from streamfim.errors import LimitError
 from streamfim.jit.intrinsics import lowest_bit, popcount
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U8, signed, unsigned
-from streamfim.results.rows import Rows
+from streamfim.results.rows import ResultRows
 from streamfim.scratch.spool import Block
 
 FREE, ANTECEDENT, CONSEQUENT = range(3)
@@ -25,14 +25,14 @@ LONGEST_RULE = 62
 class Stems(NamedTuple):
     """Consequents that are to be extended."""
 
-    itemsets: Rows
+    itemsets: ResultRows
     rows: I64
     masks: I64
     extensions: I64
 
     @classmethod
-    def first(cls, itemsets: Rows, sides: U8) -> "Stems":
-        """Each itemset with the items that must be in its consequent. `sides` says so of each label."""
+    def first(cls, itemsets: ResultRows, sides: U8) -> "Stems":
+        """Each itemset with the items that must be in its consequent. `sides` says so of each id."""
         check_length(int(itemsets.lengths.max(initial=0)))
         masks, extensions = np.empty((2, itemsets.size), np.int64)
         _first_masks(itemsets.sets, sides, masks, extensions)
@@ -40,22 +40,22 @@ class Stems(NamedTuple):
 
     @classmethod
     def of_block(cls, block: Block) -> "Stems":
-        return cls(Rows.of_block(block[:3]), *block[3:])
+        return cls(ResultRows.of_block(block[:3]), *block[3:])
 
     def as_block(self) -> Block:
         """Without the itemsets that have no stem left."""
         is_new = np.append(True, self.rows[1:] != self.rows[:-1])
         itemsets = self.itemsets.take(self.rows[is_new])
         rows = is_new.cumsum() - 1
-        return [itemsets.sets.items, itemsets.sets.lengths, itemsets.figures, rows, self.masks, self.extensions]
+        return [itemsets.sets.items, itemsets.sets.lengths, itemsets.statistics, rows, self.masks, self.extensions]
 
     def select(self, wanted: np.ndarray | slice) -> "Stems":
         return Stems(self.itemsets, self.rows[wanted], self.masks[wanted], self.extensions[wanted])
 
-    def in_pieces(self, most_labels: int, extend: bool) -> Iterator["Stems"]:
+    def in_pieces(self, most_items: int, extend: bool) -> Iterator["Stems"]:
         lengths = self.itemsets.lengths[self.rows] + 8
         weights = lengths * np.bitwise_count(self.extensions) if extend else lengths
-        return (self.select(slice(*bounds)) for bounds in ranges_within(offsets_of(weights), most_labels))
+        return (self.select(slice(*bounds)) for bounds in ranges_within(offsets_of(weights), most_items))
 
 
 class Splits(NamedTuple):

@@ -7,14 +7,14 @@ import numpy as np
 
 from streamfim.association.consequents import LONGEST_RULE, Stems, sides_of
 from streamfim.association.criteria import Criteria
-from streamfim.association.measures import Counts
-from streamfim.association.rule_input import MOST_INTERMEDIATE, Material
+from streamfim.association.rule_input import MOST_INTERMEDIATE, RuleInput
 from streamfim.association.subsets import keys_of, random_words
-from streamfim.config.job import Job
 from streamfim.errors import LimitError
 from streamfim.jit.types import F64, I64
-from streamfim.results.rows import Rows, for_each_piece
-from streamfim.runtime.context import Site
+from streamfim.options.options import Options
+from streamfim.results.measures import Counts
+from streamfim.results.rows import ResultRows, for_each_piece
+from streamfim.runtime.context import Context
 from streamfim.scheduler.explosion import ADVISED_SUPPORTS, threshold_option, way_out
 from streamfim.scheduler.sampling import SEED
 from streamfim.scratch.spool import Key
@@ -31,57 +31,59 @@ _FILTER_BITS = 21
 _CHOOSE = np.array([[math.comb(n, k) for k in range(LONGEST_RULE + 1)] for n in range(LONGEST_RULE + 1)], float)
 
 
-def check(site: Site, job: Job, material: Material, criteria: Criteria) -> None:
-    most_kept, most_examined = criteria.most_kept, _EXAMINED_PER_KEPT * max(job.max_results, MOST_INTERMEDIATE)
+def check(context: Context, options: Options, rule_input: RuleInput, criteria: Criteria) -> None:
+    most_kept, most_examined = criteria.most_kept, _EXAMINED_PER_KEPT * max(options.max_results, MOST_INTERMEDIATE)
     # All subsets of an itemset's free items are among the subsets, which bounds their number.
-    free = min(material.subset_count.bit_length(), LONGEST_RULE)
-    if material.itemset_count * criteria.splits(LONGEST_RULE + 1, free) <= max(most_kept, MOST_INTERMEDIATE // 10):
+    free = min(rule_input.subset_count.bit_length(), LONGEST_RULE)
+    if rule_input.itemset_count * criteria.splits(LONGEST_RULE + 1, free) <= max(most_kept, MOST_INTERMEDIATE // 10):
         return
-    sample = _Sample(site, material, criteria)
+    sample = _Sample(context, rule_input, criteria)
     if not sample.is_surely_over(sample.splits, most_kept):
         return
     confident, kept = sample.estimate_rules()
-    if not job.top and sample.is_surely_over(kept, most_kept):
-        raise _refusal(job, sample, f"There are more than {most_kept:,} rules.")
+    if not options.top and sample.is_surely_over(kept, most_kept):
+        raise _refusal(options, sample, f"There are more than {most_kept:,} rules.")
     if sample.is_surely_over(confident, most_examined):
-        raise _refusal(job, sample, f"More than {most_examined:,} rules are confident enough to need examining.")
+        raise _refusal(options, sample, f"More than {most_examined:,} rules are confident enough to need examining.")
 
 
-def refusal(site: Site, job: Job, material: Material, criteria: Criteria) -> LimitError:
+def refusal(context: Context, options: Options, rule_input: RuleInput, criteria: Criteria) -> LimitError:
     """For a job that passed the limit while its rules were made."""
-    return _refusal(job, _Sample(site, material, criteria), f"There are more than {criteria.most_kept:,} rules.")
+    return _refusal(
+        options, _Sample(context, rule_input, criteria), f"There are more than {criteria.most_kept:,} rules."
+    )
 
 
-def _refusal(job: Job, sample: "_Sample", cause: str) -> LimitError:
+def _refusal(options: Options, sample: "_Sample", cause: str) -> LimitError:
     """The advice holds even if every split is a rule."""
     itemsets, baskets, sure = sample.itemsets, sample.baskets, []
-    room = job.max_results * sample.share / (1 if sample.share == 1 else _SPARE_FOR_CHANCE)
+    room = options.max_results * sample.share / (1 if sample.share == 1 else _SPARE_FOR_CHANCE)
     choices = {
-        threshold_option(job, support, baskets): itemsets.figures[:, 0] >= math.ceil(support * baskets)
-        for support in ([] if job.per_class_support else reversed(ADVISED_SUPPORTS))
+        threshold_option(options, support, baskets): itemsets.counts >= math.ceil(support * baskets)
+        for support in ([] if options.per_class_support else reversed(ADVISED_SUPPORTS))
     }
     lengths = {f"--max-length {length}": itemsets.lengths <= length for length in range(LONGEST_RULE, 1, -1)}
-    for options in (choices, lengths):
-        sure += [option for option, is_kept in options.items() if 0 < sample.splits[is_kept].sum() <= room][:1]
+    for advice in (choices, lengths):
+        sure += [option for option, is_kept in advice.items() if 0 < sample.splits[is_kept].sum() <= room][:1]
     return LimitError(f"{cause} {way_out(sure, ['raise --min-confidence'])}")
 
 
 class _Sample:
     """Some of the itemsets, each drawn with the chance `share`."""
 
-    def __init__(self, site: Site, material: Material, criteria: Criteria) -> None:
-        self._site, self._material, self._criteria = site, material, criteria
-        self.baskets = material.catalog.baskets
-        self.share = min(1, _SAMPLE_ITEMSETS / material.itemset_count)
-        drawn: dict[Key, Rows] = {}
+    def __init__(self, context: Context, rule_input: RuleInput, criteria: Criteria) -> None:
+        self._context, self._rule_input, self._criteria = context, rule_input, criteria
+        self.baskets = rule_input.dictionary.baskets
+        self.share = min(1, _SAMPLE_ITEMSETS / rule_input.itemset_count)
+        drawn: dict[Key, ResultRows] = {}
 
-        def draw(rows: Rows, key: Key) -> None:
+        def draw(rows: ResultRows, key: Key) -> None:
             random = np.random.default_rng([SEED, *key])
             drawn[key] = rows.take(random.choice(rows.size, random.binomial(rows.size, self.share), replace=False))
 
-        for_each_piece(site, material.itemsets, draw)
-        self.itemsets = Rows.joined([drawn[key] for key in sorted(drawn)] or [Rows.none(figures=1)])
-        self._stems = Stems.first(self.itemsets, material.sides)
+        for_each_piece(context, rule_input.itemsets, draw)
+        self.itemsets = ResultRows.joined([drawn[key] for key in sorted(drawn)] or [ResultRows.none(statistics=1)])
+        self._stems = Stems.first(self.itemsets, rule_input.sides)
         self._free = np.bitwise_count(self._stems.extensions)
         self.splits: F64 = sum(map(self._ways, criteria.consequent_sizes), np.zeros(self.itemsets.size))
         """How many rules each itemset would give if all passed."""
@@ -93,15 +95,15 @@ class _Sample:
     def estimate_rules(self) -> tuple[F64, F64]:
         """For each itemset, its confident rules and those that pass everything, from one random split of each size."""
         rows, ways, keys = [], [], []
-        words = random_words(len(self._material.catalog), SEED)
+        words = random_words(len(self._rule_input.dictionary), SEED)
         for size, masks in zip(self._criteria.consequent_sizes, self._random_consequents(), strict=False):
             rows.append(np.flatnonzero(self._ways(size)))
             ways.append(self._ways(size)[rows[-1]])
             keys.append(keys_of(sides_of(self.itemsets.sets, rows[-1], masks[rows[-1]]), words))
         row, weight = np.concatenate(rows), np.concatenate(ways)
-        figures = np.column_stack([self.itemsets.figures[row, 0], self._look_up(np.concatenate(keys), words)])
-        confident = weight * self._criteria.is_confident(Counts._make([*figures.T, self.baskets]))
-        passes = self._criteria.passes_filters(figures)
+        statistics = np.column_stack([self.itemsets.counts[row], self._look_up(np.concatenate(keys), words)])
+        confident = weight * self._criteria.is_confident(Counts._make([*statistics.T, self.baskets]))
+        passes = self._criteria.passes_filters(statistics)
         kept = confident if passes is None else confident * passes
         return np.bincount(row, confident).astype(float), np.bincount(row, kept).astype(float)
 
@@ -123,13 +125,13 @@ class _Sample:
         may_be_wanted = np.zeros(1 << _FILTER_BITS, np.bool_)
         may_be_wanted[wanted >> 64 - _FILTER_BITS] = True
 
-        def find(rows: Rows, key: Key) -> None:
+        def find(rows: ResultRows, key: Key) -> None:
             found = keys_of(rows.sets, words)
             likely = np.flatnonzero(may_be_wanted[found >> 64 - _FILTER_BITS])
             at = wanted.searchsorted(found[likely]).clip(max=len(wanted) - 1)
             is_wanted = wanted[at] == found[likely]
             with lock:
-                counts[at[is_wanted]] = rows.figures[likely[is_wanted], 0]
+                counts[at[is_wanted]] = rows.counts[likely[is_wanted]]
 
-        for_each_piece(self._site, self._material.subsets, find)
+        for_each_piece(self._context, self._rule_input.subsets, find)
         return counts[places].reshape(-1, 2)

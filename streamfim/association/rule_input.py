@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamfim.dataset.item_dictionary import Catalog
+from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.jit.types import U8
 from streamfim.results.rows import Parts
 
@@ -11,10 +11,10 @@ MOST_INTERMEDIATE = 100_000_000
 
 
 @dataclass
-class Material:
+class RuleInput:
     """Itemsets to split, and the counts of their subsets. The numbers of both are upper bounds."""
 
-    catalog: Catalog
+    dictionary: ItemDictionary
     itemsets: Parts
     itemset_count: int
     subsets: Parts

@@ -4,121 +4,121 @@ An itemset's key is the sum of a random word for each item. Only itemsets that a
 looked up, so keys are safe as long as no two with different counts collide, which building it checks.
 """
 
-import itertools
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from streamfim.arrays.sets import Sets, members, offsets_of
+from streamfim.arrays.sets import Sets, grouped, members
 from streamfim.errors import InputError
 from streamfim.jit.intrinsics import part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, I64Matrix, unsigned
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import RULES
-from streamfim.results.rows import Parts, Rows, for_each_piece
-from streamfim.runtime.context import Site
+from streamfim.results.rows import Parts, ResultRows, for_each_piece
+from streamfim.runtime.context import Context
+from streamfim.scratch.partitions import Partitions, PartitionWriter, new_partitions
 from streamfim.scratch.spool import Key
 
-Context = TypeVar("Context")
-Requests = Callable[[], Iterator[Iterator[tuple[Context, I64]]]]
-"""Parts for threads to take, each with batches of keys. It may be called twice, and must then repeat itself."""
+Batch = TypeVar("Batch")
+Requests = Callable[[], Iterator[Iterator[tuple[Batch, I64]]]]
+"""Parts for threads to take, each with batches and their keys. It may be called twice, and must then repeat itself."""
 
 _SLOTS_PER_ITEMSET = 1.6
+_SLOT_BYTES = 16
+"""A key and a count."""
 _PREFETCH_KEYS = 16
 _SEEDS_TO_TRY = 4
 
 
 class _Collision(Exception):
-    pass
+    """Two itemsets with different counts have one key."""
 
 
 class SubsetCounts:
-    def __init__(self, site: Site, itemsets: Parts, size: int, items: int) -> None:
-        self._site = site
-        table_bytes = int(16 * _SLOTS_PER_ITEMSET * size)
-        self._partitions = 1 if table_bytes <= site.working * 0.4 else -(-table_bytes // max(256, site.share(0.35)))
+    """The count of any of the given itemsets, by its key."""
+
+    def __init__(self, context: Context, itemsets: Parts, size: int, items: int) -> None:
+        self._context = context
+        table_bytes = int(_SLOT_BYTES * _SLOTS_PER_ITEMSET * size)
+        fits = table_bytes <= context.working * 0.4
+        self._partition_count = 1 if fits else -(-table_bytes // max(256, context.share(0.35)))
         for seed in range(_SEEDS_TO_TRY):
             self.words = random_words(items, seed)
-            try:
-                return self._build(itemsets, size)
-            except _Collision:
-                continue
+            with contextlib.suppress(_Collision):
+                self._build(itemsets)
+                return
         raise InputError("The itemsets give one set two different counts, so they cannot give rules.")
 
-    def look_up(self, requests: Requests[Context], use: Callable[[Context, I64, Key], None]) -> None:
+    def look_up(self, requests: Requests[Batch], use: Callable[[Batch, I64, Key], None]) -> None:
         """Calls `use` with the counts for each batch of keys."""
-        if self._partitions == 1:
-            self._each(requests, lambda context, keys, key: use(context, _counts_in(self._table, keys), key))
+        if self._partition_count == 1:
+            self._each(requests, lambda batch, keys, key: use(batch, _counts_in(self._table, keys), key))
             return
-        asked = [self._site.scratch.tape() for _ in range(self._partitions)]
-        answers = [self._site.scratch.tape() for _ in asked]
-        places = self._site.spool()
+        asked, answers, places = self._new_partitions(), self._new_partitions(), self._context.spool()
 
-        def ask(context: Context, keys: I64, key: Key) -> None:
-            order, cuts = self._dealt(keys)
+        def ask(batch: Batch, keys: I64, key: Key) -> None:
+            order, cuts = self._by_partition(keys)
             pieces = np.split(keys[order], cuts[1:-1])
-            places.put(key, np.array([tape.append(piece) for tape, piece in zip(asked, pieces, strict=True)]))
+            places.put(key, np.array([one.append(piece) for one, piece in zip(asked, pieces, strict=True)]))
 
         def answer(partition: int, thread: int) -> None:
-            table, tape, step = self._load(partition), asked[partition], 8 * self._site.share(0.002, MIB // 4)
-            for start in range(0, tape.size, step):
-                self._site.check()
-                answers[partition].append(
-                    _counts_in(table, tape.read(start, min(step, tape.size - start) // 8, np.int64))
-                )
-            asked[partition] = self._site.scratch.tape()
+            table = self._load(partition)
+            for keys in asked[partition].pieces():
+                self._context.check()
+                answers[partition].append(_counts_in(table, keys.view(np.int64)))
+            asked[partition].spill_buffer.discard()
 
-        def gather(context: Context, keys: I64, key: Key) -> None:
-            (order, cuts), (starts,) = self._dealt(keys), places.read(entries[key])
-            sizes = zip(answers, starts.tolist(), np.diff(cuts).tolist(), strict=True)
+        def gather(batch: Batch, keys: I64, key: Key) -> None:
+            """Each count lies in its partition where its key did."""
+            (order, cuts), (starts,) = self._by_partition(keys), places.read(entries[key])
+            pieces = zip(answers, starts.tolist(), np.diff(cuts).tolist(), strict=True)
             counts = np.empty(len(keys), np.int64)
-            counts[order] = np.concatenate([tape.read(start, size, np.int64) for tape, start, size in sizes])
-            use(context, counts, key)
+            counts[order] = np.concatenate([one.spill_buffer.read(at, size, np.int64) for one, at, size in pieces])
+            use(batch, counts, key)
 
         self._each(requests, ask)
-        self._site.each(range(self._partitions), answer)
-        entries = {(int(entry[0]), int(entry[1])): entry for entry in places.directory}
+        self._context.each(range(self._partition_count), answer)
+        entries = places.by_key()
         self._each(requests, gather)
 
-    def _each(self, requests: Requests[Context], work: Callable[[Context, I64, Key], None]) -> None:
-        def run(task: tuple[int, Iterator[tuple[Context, I64]]], thread: int) -> None:
-            for piece, (context, keys) in enumerate(task[1]):
-                self._site.check()
-                work(context, keys, (task[0], piece))
+    def _each(self, requests: Requests[Batch], work: Callable[[Batch, I64, Key], None]) -> None:
+        self._context.each_piece(requests(), lambda request, key, thread: work(*request, key))
 
-        self._site.each(enumerate(requests()), run)
+    def _build(self, itemsets: Parts) -> None:
+        self._partitions = self._new_partitions()
 
-    def _build(self, itemsets: Parts, size: int) -> None:
-        self._tapes = [self._site.scratch.tape() for _ in range(self._partitions)]
+        def add(rows: ResultRows, key: Key) -> None:
+            keys = keys_of(rows.sets, self.words)
+            order, cuts = self._by_partition(keys)
+            writer.write_ranges(np.column_stack([keys, rows.counts])[order], cuts)
 
-        def add(rows: Rows, key: Key) -> None:
-            pairs = np.column_stack([keys_of(rows.sets, self.words), rows.figures[:, 0]])
-            order, cuts = self._dealt(pairs[:, 0]) if self._partitions > 1 else (slice(None), [0, rows.size])
-            pairs = pairs[order]
-            for tape, (start, stop) in zip(self._tapes, itertools.pairwise(cuts), strict=True):
-                tape.append(pairs[start:stop])
-
-        for_each_piece(self._site, itemsets, add)
-        if self._partitions == 1:
-            self._table, self._tapes = self._load(0), []
+        with PartitionWriter(self._partitions) as writer:
+            for_each_piece(self._context, itemsets, add)
+        if self._partition_count == 1:
+            self._table, self._partitions = self._load(0), []
         else:
-            self._site.each(range(self._partitions), lambda partition, _: self._load(partition))
+            self._context.each(range(self._partition_count), lambda partition, _: self._load(partition))
 
-    def _load(self, partition: int) -> I64Matrix:
-        tape = self._tapes[partition]
-        table = self._site.ledger.zeros(RULES, (int(_SLOTS_PER_ITEMSET * tape.size // 16) + 2, 2), np.int64)
-        for start in range(0, tape.size, MIB):
-            self._site.check()
-            if not _insert(table, tape.read(start, min(MIB, tape.size - start) // 8, np.int64).reshape(-1, 2)):
+    def _load(self, index: int) -> I64Matrix:
+        partition = self._partitions[index]
+        slots = int(_SLOTS_PER_ITEMSET * partition.nbytes // _SLOT_BYTES) + 2
+        table = self._context.ledger.zeros(RULES, (slots, 2), np.int64)
+        for pairs in partition.pieces():
+            self._context.check()
+            if not _insert(table, pairs.view(np.int64).reshape(-1, 2)):
                 raise _Collision
         return table
 
-    def _dealt(self, keys: I64) -> tuple[I64, I64]:
-        """The order that groups the keys by partition, and where each partition starts."""
-        partitions = ((keys & NONE) * self._partitions >> 32).astype(np.min_scalar_type(self._partitions))
-        return partitions.argsort(kind="stable"), offsets_of(np.bincount(partitions, minlength=self._partitions))
+    def _new_partitions(self) -> Partitions:
+        return new_partitions(self._context.scratch, self._partition_count, self._context.share(0.016, 2 * MIB))
+
+    def _by_partition(self, keys: I64) -> tuple[I64 | slice, I64]:
+        if self._partition_count == 1:
+            return slice(None), np.array([0, len(keys)])
+        return grouped((keys & NONE) * self._partition_count >> 32, self._partition_count)
 
 
 def random_words(items: int, seed: int) -> I64:

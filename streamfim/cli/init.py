@@ -7,7 +7,7 @@ from streamfim.config.documents import commented_job
 from streamfim.config.job import Job
 from streamfim.escapes import printable
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources import files, source
 from streamfim.sources.guard import NotBaskets
@@ -27,7 +27,7 @@ def job_for(command: str, given: dict[str, Any]) -> str:
 
 
 def _describe(job: Job) -> str:
-    reading = Reading(Site(Budget.divide(None, 1), WorkFolder(None)), job)
+    reading = Reading(Context(Budget.divide(None, 1), WorkFolder(None)), job)
     with contextlib.closing(source.tasks(reading, files.expand(job.input))) as tasks:
         next(tasks, None)
     return f"The input is read as {'; '.join(reading.facts.descriptions) or 'empty'}."

@@ -13,15 +13,18 @@ from typing import Any, NoReturn
 
 import click
 
-import streamfim
 from streamfim import launch, system
 from streamfim.cli import streams
 from streamfim.cli.terminal import Terminal
-from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, Job, Option, flag_of, help_of, options_of
+from streamfim.commands.extras import Extras
+from streamfim.config.commands import COMMANDS, options_of
+from streamfim.config.job import Job
 from streamfim.errors import InputError, OutputClosed, StreamfimError
 from streamfim.escapes import printable_lines
 from streamfim.memory.process import keep_lean
+from streamfim.options.options import OPTIONS, SECTIONS, Option, flag_of, help_of
 from streamfim.options.values import Flag
+from streamfim.version import VERSION
 
 INTERRUPTED = 130
 _ADDRESS_SPACE = "If `ulimit -v` sets a limit, raise it to 1 GiB more than --memory: libraries map more than they use."
@@ -62,7 +65,7 @@ def _options(options: dict[str, Option]) -> list[click.Parameter]:
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(streamfim.__version__, prog_name="streamfim")
+@click.version_option(VERSION, prog_name="streamfim")
 def cli() -> None:
     """Exact frequent itemsets and association rules from files larger than memory.
 
@@ -72,10 +75,10 @@ def cli() -> None:
 
 def _add_command(command: str) -> None:
     options = options_of(command)
-    saved = [click.Argument([name]) for name in ("rules", "model") if name in options]
+    saved = [click.Argument([name]) for name in filter(None, [COMMANDS[command].applies])]
     parameters = [*saved, click.Argument(["input"], nargs=-1, metavar="INPUT..."), *_options(options)]
     callback = lambda **given: _execute(command, given)  # noqa: E731
-    cli.add_command(_SectionedCommand(command, params=parameters, callback=callback, help=COMMANDS[command]))
+    cli.add_command(_SectionedCommand(command, params=parameters, callback=callback, help=COMMANDS[command].help))
 
 
 for _command in COMMANDS:
@@ -121,20 +124,20 @@ def schema() -> None:
 
 def _execute(command: str, given: dict[str, Any]) -> None:
     given = {name: value for name, value in given.items() if value is not None and value != ()}
-    if command == "train" and "output" not in given:
-        raise InputError("train needs a file for the model: -o MODEL.parquet.")
-    if command != "plan" and not streams.is_terminal():
+    if COMMANDS[command].is_for_saving and "output" not in given:
+        raise InputError(f"{command} needs a file for the model: -o MODEL.parquet.")
+    if COMMANDS[command].formats and not streams.is_terminal():
         given.setdefault("output", "-")
     job = Job.of(command, given)
     with Terminal(job.quiet) as terminal:
-        result = launch.execute(job, launch.Extras(progress=terminal.progress, owns_process=True))
-    if command == "plan":
-        streams.print_output(f"{result!r}\n")
+        outcome = launch.execute(job, Extras(progress=terminal.progress, owns_process=True))
+    if isinstance(outcome, dict):
+        streams.print_output(f"{outcome!r}\n")
         return
-    with result:
+    with contextlib.closing(outcome):
         if not (job.output or job.format):
-            terminal.show_table(result)
-        terminal.say(result.summary)
+            terminal.show_table(outcome)
+        terminal.say(outcome.summary)
 
 
 def main() -> NoReturn:

@@ -9,7 +9,7 @@ from streamfim.escapes import printable_lines
 from streamfim.memory.budget import format_bytes
 
 if TYPE_CHECKING:
-    from streamfim.result import Result
+    from streamfim.commands.outcome import Outcome
     from streamfim.runtime.profile import Progress
 
 _SECONDS_BEFORE_BAR = 0.3
@@ -46,13 +46,13 @@ class Terminal(logging.Handler):
         if not self._quiet:
             print(printable_lines(text), file=sys.stderr)
 
-    def show_table(self, result: "Result") -> None:
+    def show_table(self, outcome: "Outcome") -> None:
         from rich.console import Console
 
         from streamfim.report.tables import rich_table
 
-        if rows := result._preview():
-            more = len(result) - len(rows)
+        if rows := outcome.preview():
+            more = outcome.size - len(rows)
             rest = [f"… and {more:,} more. Write them all with -o FILE."] if more else []
             Console(highlight=False).print("", rich_table(rows), *rest, "", sep="\n")
 

@@ -1,4 +1,4 @@
-"""The executor that runs a plan on Dask workers. Each is a site with its own share of the baskets."""
+"""The executor that runs a plan on Dask workers. Each is a context with its own share of the baskets."""
 
 import contextlib
 import dataclasses
@@ -12,42 +12,43 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import streamfim
-from streamfim import launch
+from streamfim import startup
 from streamfim.cluster import transfer, worker
 from streamfim.cluster.dask_client import WorkerGroup, WorkerLost, connect, dumps
 from streamfim.cluster.worker import Call
-from streamfim.config.job import Job
 from streamfim.errors import InputError, StreamfimError
-from streamfim.job_run import Run
 from streamfim.memory.budget import THREAD_BYTES, Budget
+from streamfim.options.options import Options
+from streamfim.runtime.context import Context
 from streamfim.runtime.profile import Pass
-from streamfim.scheduler.executor import Team
+from streamfim.scheduler.executor import Executor
 from streamfim.scratch.spool import Spool
+from streamfim.version import VERSION
 
 log = logging.getLogger("streamfim")
 Value = TypeVar("Value")
+AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _ATTEMPTS = 4
 _CLIENT = -1
-"""In place of a site's number, as the receiver of a transfer."""
+"""In place of a context's number, as the receiver of a transfer."""
 
 
 def on_cluster(
-    job: Job,
+    options: AnyOptions,
     inputs: list[str],
     budget: Budget,
     client: Any,
-    start: Callable[[Job, list[str], Budget, Callable[[Run], None]], Value],
+    start: Callable[[AnyOptions, list[str], Budget, Callable[[Context], Executor]], Value],
 ) -> Value:
     """A worker's share lives on its own disk, so when one is lost the job starts again on those that remain."""
     inputs = list(map(os.path.abspath, inputs))
     # Workers may have other working folders.
-    typed = tuple(map(os.path.abspath, map(os.path.expanduser, job.input)))
-    job = dataclasses.replace(job, input=typed, item_map=job.item_map and os.path.abspath(job.item_map))  # noqa: PTH100
+    typed = tuple(map(os.path.abspath, map(os.path.expanduser, options.input)))
+    options = dataclasses.replace(options, input=typed, item_map=options.item_map and os.path.abspath(options.item_map))  # noqa: PTH100
     avoided: set[str] = set()
     reason = ""
-    with connect(str(job.cluster), client) as connection:
+    with connect(str(options.cluster), client) as connection:
         for attempt in range(_ATTEMPTS):
             try:
                 running = connection.running_workers(avoided)
@@ -58,11 +59,11 @@ def on_cluster(
             if attempt:
                 log.warning("%s Starting again on the workers that are left.", reason)
             workers = WorkerGroup(connection, sorted(running))
-            cluster = Cluster(workers, launch.prepare, restarts=attempt)
+            cluster = DaskExecutor(workers, options, restarts=attempt)
             try:
                 _check_versions(workers)
-                threads = min(job.threads or 1 << 20, *(one.threads for one in running.values()))
-                return start(job, inputs, _site_budget(budget, threads, workers), cluster.join)
+                threads = min(options.threads or 1 << 20, *(one.threads for one in running.values()))
+                return start(options, inputs, _worker_budget(budget, threads, workers), cluster.join)
             except WorkerLost as lost:
                 reason = str(lost)
                 avoided.update(filter(None, [lost.avoid]))
@@ -81,13 +82,13 @@ def _check_versions(workers: WorkerGroup) -> None:
         return importlib.import_module("streamfim").__version__ if importlib.util.find_spec("streamfim") else None
 
     for address, theirs in zip(workers.addresses, workers.on_each(version), strict=True):
-        if theirs != streamfim.__version__:
+        if theirs != VERSION:
             has = f"streamfim {theirs}" if theirs else "no streamfim"
-            raise InputError(f"The worker {address} has {has}, but this machine has {streamfim.__version__}.")
+            raise InputError(f"The worker {address} has {has}, but this machine has {VERSION}.")
 
 
-def _site_budget(budget: Budget, threads: int, workers: WorkerGroup) -> Budget:
-    """The budget is for a process, so sites that share one divide it. The client is a site too."""
+def _worker_budget(budget: Budget, threads: int, workers: WorkerGroup) -> Budget:
+    """The budget is for a process, so contexts that share one divide it. The client is a context too."""
     sharers = max(Counter([worker.process_name(), *workers.on_each(worker.process_name)]).values())
     capacity = budget.capacity // sharers
     if capacity < THREAD_BYTES:
@@ -96,34 +97,36 @@ def _site_budget(budget: Budget, threads: int, workers: WorkerGroup) -> Budget:
     return dataclasses.replace(budget, threads=threads, capacity=capacity, working=min(budget.working, capacity))
 
 
-class Cluster(Team):
-    """One attempt at a job, with a site on each worker. `prepare` readies a worker's process for the job."""
+class DaskExecutor(Executor):
+    """One attempt at a job, with a context on each worker."""
 
     is_local = False
 
-    def __init__(self, workers: WorkerGroup, prepare: Callable[[Job, bool], tuple[Budget, int]], restarts: int) -> None:
-        self._workers, self._prepare, self._restarts = workers, prepare, restarts
+    def __init__(self, workers: WorkerGroup, options: Options, restarts: int) -> None:
+        self._workers, self._options, self._restarts = workers, options, restarts
         self.size = len(workers.addresses)
         self._attempt = uuid.uuid4().hex
         self._serials = itertools.count()
         self._notices: list[worker.Notice] = []
         self._holding_tasks: list[Any] = []
-        self._has_sites = False
+        self._has_contexts = False
         self._bytes_sent = [0] * self.size
 
-    def join(self, run: Run) -> None:
-        super().__init__(run.site)
-        run.team = self
-        job, budget = dataclasses.replace(run.job, memory=run.site.budget.total), run.site.budget
-        prepared = self._workers.on_each(self._prepare, job, False)
-        self._has_sites = True
+    def join(self, context: Context) -> "DaskExecutor":
+        """Opens a context on each worker, beside the client's own."""
+        super().__init__(context)
+        budget = context.budget
+        options = dataclasses.replace(self._options, memory=budget.total)
+        prepared = self._workers.on_each(startup.prepare, options, False)
+        self._has_contexts = True
         self._workers.wait(
             [
-                self._submit(at, worker.open_site, self.size, budget, outside, job.work_dir)
+                self._submit(at, worker.open_context, self.size, budget, outside, options.work_dir)
                 for at, (_, outside) in enumerate(prepared)
             ]
         )
-        self._holding_tasks = [self._submit(at, worker.hold_site) for at in range(self.size)]
+        self._holding_tasks = [self._submit(at, worker.hold_context) for at in range(self.size)]
+        return self
 
     def each(self, function: Any, /, *arguments: Any, **named: Any) -> Any:
         held = worker.Reference(next(self._serials))
@@ -137,7 +140,7 @@ class Cluster(Team):
     @contextlib.contextmanager
     def recording(self, name: str, **facts: Any) -> Iterator[Pass]:
         self._notices.append(worker.BeginPass(Pass(name, **facts)))
-        with self.site.recording(name, **facts) as record:
+        with self.context.recording(name, **facts) as record:
             yield record
             self._notices.append(worker.EndPass())
             theirs = self.gather(worker.last_pass)
@@ -157,7 +160,7 @@ class Cluster(Team):
         self._transfer(self.each(transfer.send_tally, tally), transfer.into_tally, tally)
 
     def collect(self, spool: Any) -> Spool:
-        sender, collected = self.each(transfer.send_blocks, spool, [_CLIENT]), self.site.spool()
+        sender, collected = self.each(transfer.send_blocks, spool, [_CLIENT]), self.context.spool()
         take = dumps(Call(transfer.take, (sender, _CLIENT)))
         for at in range(self.size):
             while message := self._workers.results([self._call(at, take)])[0]:
@@ -173,9 +176,9 @@ class Cluster(Team):
 
     def release(self) -> None:
         """Frees the workers' memory and scratch files."""
-        if self._has_sites:
-            self._has_sites = False
-            self._workers.clean_up(worker.close_sites, self._attempt)
+        if self._has_contexts:
+            self._has_contexts = False
+            self._workers.clean_up(worker.close_contexts, self._attempt)
         self._workers.cancel_tasks()
 
     def _transfer(self, sender: Any, deliver: Callable[..., None], target: Any) -> Any:
@@ -210,4 +213,4 @@ class Cluster(Team):
 
     def _submit(self, at: int, function: Callable[..., Any], *arguments: Any) -> Any:
         # Bound here, since Dask looks into a tuple among a task's arguments.
-        return self._workers.submit(at, functools.partial(function, worker.SiteKey(self._attempt, at)), *arguments)
+        return self._workers.submit(at, functools.partial(function, worker.ContextKey(self._attempt, at)), *arguments)

@@ -1,11 +1,11 @@
-"""The two ends of a transfer between sites. Blocks travel in rounds, as one message from each site to each other."""
+"""Moving blocks between workers, in messages of a bounded size."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.partitions import Partition, Partitions
 from streamfim.scratch.spool import Block, Spool
 from streamfim.stores import Tally
@@ -23,12 +23,12 @@ _LARGEST_MESSAGE = 32 * MIB
 class Sender:
     """For each receiver, the blocks that are still to be sent."""
 
-    def __init__(self, site: Site, queues: dict[int, Iterator[tuple[Any, Block]]]) -> None:
+    def __init__(self, context: Context, queues: dict[int, Iterator[tuple[Any, Block]]]) -> None:
         self._queues = queues
-        receivers = max(1, site.sites - 1)
-        self._message_bytes = max(1, min(site.working // _ROUNDS_PER_MEMORY // receivers, _LARGEST_MESSAGE))
+        receivers = max(1, context.workers - 1)
+        self._message_bytes = max(1, min(context.working // _ROUNDS_PER_MEMORY // receivers, _LARGEST_MESSAGE))
         self.bytes_sent = 0
-        site.ledger.charge(BUFFERS, _COPIES * self._message_bytes * receivers, self)
+        context.ledger.charge(BUFFERS, _COPIES * self._message_bytes * receivers, self)
 
     def take(self, receiver: int) -> Message:
         message, size = [], 0
@@ -47,39 +47,40 @@ class Sender:
         return not self._queues
 
 
-def take(site: Site, sender: Sender, receiver: int) -> Message:
+def take(context: Context, sender: Sender, receiver: int) -> Message:
     return sender.take(receiver)
 
 
 def receive(
-    site: Site, sender: Sender, deliver: Callable[[Any, Any, Block], None], target: Any, *messages: Message
+    context: Context, sender: Sender, deliver: Callable[[Any, Any, Block], None], target: Any, *messages: Message
 ) -> tuple[bool, int]:
-    """Returns whether this site has sent everything, and how many bytes that was."""
+    """Returns whether this context has sent everything, and how many bytes that was."""
     for message in messages:
         for tag, block in message:
             deliver(target, tag, block)
     return sender.is_empty, sender.bytes_sent
 
 
-def send_partitions(site: Site, partitions: Partitions) -> Sender:
+def send_partitions(context: Context, partitions: Partitions) -> Sender:
     def pieces(receiver: int) -> Iterator[tuple[int, Block]]:
-        for index in range(receiver, len(partitions), site.sites):
+        for index in range(receiver, len(partitions), context.workers):
             leaving = partitions[index]
-            partitions[index] = Partition(site.scratch.tape(), [0], leaving.piece_bytes)
+            partitions[index] = Partition(context.scratch.spill_buffer(), [0], leaving.piece_bytes)
             yield from ((index, [piece]) for piece in leaving.pieces())
 
-    return Sender(site, {receiver: pieces(receiver) for receiver in _others(site)})
+    return Sender(context, {receiver: pieces(receiver) for receiver in _others(context)})
 
 
-def send_blocks(site: Site, spool: Spool, receivers: Sequence[int] | None = None) -> Sender:
-    directory = spool.directory
+def send_blocks(context: Context, spool: Spool, receivers: Sequence[int] | None = None) -> Sender:
+    index = spool.index
     return Sender(
-        site, {receiver: ((None, spool.read(entry)) for entry in directory) for receiver in receivers or _others(site)}
+        context,
+        {receiver: ((None, spool.read(entry)) for entry in index) for receiver in receivers or _others(context)},
     )
 
 
-def send_tally(site: Site, tally: Tally) -> Sender:
-    return Sender(site, {0: ((None, block) for block in tally.export())} if site.index else {})
+def send_tally(context: Context, tally: Tally) -> Sender:
+    return Sender(context, {0: ((None, block) for block in tally.export())} if context.worker else {})
 
 
 def into_partitions(partitions: Partitions, index: int, block: Block) -> None:
@@ -94,5 +95,5 @@ def into_tally(tally: Tally, tag: None, block: Block) -> None:
     tally.merge([array.copy() if not array.flags.writeable else array for array in block])
 
 
-def _others(site: Site) -> list[int]:
-    return [index for index in range(site.sites) if index != site.index]
+def _others(context: Context) -> list[int]:
+    return [index for index in range(context.workers) if index != context.worker]

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: its site, and the values that a plan has left there."""
+"""What runs on a Dask worker: its context, and the values that a plan has left there."""
 
 import contextlib
 import dataclasses
@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 from streamfim.cluster.dask_client import WorkerLost, keep_worker
 from streamfim.cluster.transfer import Message
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.runtime.profile import Pass
 from streamfim.scratch.folder import WorkFolder, clear_abandoned
 
 
-class SiteKey(NamedTuple):
-    """Names one site of one attempt at a job. Several workers may share a process, so the attempt is not enough."""
+class ContextKey(NamedTuple):
+    """Names one context of one attempt at a job. Several workers may share a process, so the attempt is not enough."""
 
     attempt: str
     number: int
@@ -28,7 +28,7 @@ class SiteKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference:
-    """Stands on the client for a value that each site holds."""
+    """Stands on the client for a value that each context holds."""
 
     number: int
 
@@ -56,7 +56,7 @@ Notice = Forget | BeginPass | EndPass
 
 @dataclass(frozen=True)
 class Call:
-    """A function to call with a site, and the notices that travel with it to save round trips."""
+    """A function to call with a context, and the notices that travel with it to save round trips."""
 
     function: Callable[..., Any]
     arguments: Sequence[Any]
@@ -66,11 +66,11 @@ class Call:
 
 
 class _State:
-    """What a worker holds for one site. It is no task's value, since Dask would try to move or spill that."""
+    """What a worker holds for one context. It is no task's value, since Dask would try to move or spill that."""
 
-    def __init__(self, site: Site, folder: WorkFolder) -> None:
-        self.site, self.folder = site, folder
-        # A call that outlasts the closing of its site may be the first to spill.
+    def __init__(self, context: Context, folder: WorkFolder) -> None:
+        self.context, self.folder = context, folder
+        # A call that outlasts the closing of its context may be the first to spill.
         weakref.finalize(self, folder.close)
         self.values: dict[Reference, Any] = {}
         self.recording = contextlib.ExitStack()
@@ -81,18 +81,18 @@ class _State:
             if isinstance(notice, Forget):
                 self.values.pop(notice.reference, None)
             elif isinstance(notice, BeginPass):
-                self.recording.enter_context(self.site.profile.record(notice.record))
+                self.recording.enter_context(self.context.profile.record(notice.record))
             else:
                 self.recording.close()
         arguments = [self.values[one] if isinstance(one, Reference) else one for one in call.arguments]
-        value = call.function(self.site, *arguments, *messages, **call.named)
+        value = call.function(self.context, *arguments, *messages, **call.named)
         if call.keep_as is None:
             return value
         self.values[call.keep_as] = value
         return None
 
 
-_STATES: dict[SiteKey, _State] = {}
+_STATES: dict[ContextKey, _State] = {}
 _INTERPRETER = uuid.uuid4().hex
 
 
@@ -101,33 +101,33 @@ def process_name() -> str:
     return f"{_INTERPRETER}-{os.getpid()}"
 
 
-def open_site(key: SiteKey, sites: int, budget: Budget, outside: int, work_dir: str | None) -> None:
+def open_context(key: ContextKey, workers: int, budget: Budget, outside: int, work_dir: str | None) -> None:
     clear_abandoned()
     folder = WorkFolder(Path(work_dir) if work_dir else None)
-    site = Site(budget, folder, place=(key.number, sites))
-    site.profile.outside, site.profile.is_logged = outside, False
-    _STATES[key] = _State(site, folder)
+    context = Context(budget, folder, place=(key.number, workers))
+    context.profile.outside, context.profile.is_logged = outside, False
+    _STATES[key] = _State(context, folder)
 
 
-def hold_site(key: SiteKey) -> None:
-    """A task that lasts as long as the site, so that its scratch files go when the client does."""
+def hold_context(key: ContextKey) -> None:
+    """A task that lasts as long as the context, so that its scratch files go when the client does."""
     try:
         if state := _STATES.get(key):
-            keep_worker(state.site.cancelled.wait)
+            keep_worker(state.context.cancelled.wait)
     finally:
         _close(key)
 
 
-def close_sites(attempt: str) -> None:
+def close_contexts(attempt: str) -> None:
     for key in list(_STATES):
         if key.attempt == attempt:
             _close(key)
 
 
-def run_call(key: SiteKey, address: str, serial: int, pickled_call: bytes, *messages: Message) -> Any:
+def run_call(key: ContextKey, address: str, serial: int, pickled_call: bytes, *messages: Message) -> Any:
     """The call comes pickled, so that workers in one process share none of its arguments."""
     state, lost = _STATES.get(key), WorkerLost(f"The worker {address} was restarted or retired.")
-    # Dask runs a task again if it loses the result, but a call changes its site and cannot be repeated.
+    # Dask runs a task again if it loses the result, but a call changes its context and cannot be repeated.
     if state is None or serial in state.calls_made:
         raise lost
     state.calls_made.add(serial)
@@ -139,20 +139,20 @@ def run_call(key: SiteKey, address: str, serial: int, pickled_call: bytes, *mess
         raise
 
 
-def _close(key: SiteKey) -> None:
+def _close(key: ContextKey) -> None:
     if state := _STATES.pop(key, None):
-        state.site.cancelled.set()
+        state.context.cancelled.set()
         state.values.clear()
         state.folder.close()
         # A pass that was cut short still has its sampling thread.
         state.recording.close()
 
 
-def last_pass(site: Site) -> Pass:
-    return site.profile.current
+def last_pass(context: Context) -> Pass:
+    return context.profile.current
 
 
-def passes(site: Site) -> dict[str, Any]:
-    records = [dataclasses.asdict(record) for record in site.profile.passes]
+def passes(context: Context) -> dict[str, Any]:
+    records = [dataclasses.asdict(record) for record in context.profile.passes]
     peak = max((record["peak_rss_bytes"] for record in records), default=0)
-    return {"peak_rss_bytes": peak, "outside_budget_bytes": site.profile.outside, "passes": records}
+    return {"peak_rss_bytes": peak, "outside_budget_bytes": context.profile.outside, "passes": records}

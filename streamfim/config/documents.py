@@ -6,8 +6,9 @@ from typing import Any
 
 import yaml
 
-from streamfim.config.job import COMMANDS, OPTIONS, SECTIONS, Option, default_of, flag_of, help_of, options_of
+from streamfim.config.commands import COMMANDS, commands_with, options_of
 from streamfim.config.signatures import KEYWORD_SETS, annotation_of, description_of
+from streamfim.options.options import OPTIONS, SECTIONS, Option, default_of, flag_of, help_of
 from streamfim.options.values import OneOf
 
 _EXAMPLES = {"min_support": "1%", "memory": "1GiB"}
@@ -21,7 +22,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
-    from streamfim import Progress
+    from streamfim.runtime.profile import Progress
 
 FilePath: TypeAlias = str | os.PathLike[str]
 '''
@@ -64,7 +65,7 @@ def reference_page() -> str:
             if option.section == section:
                 value = "" if option.value.name == "flag" else " " + option.value.metavar.replace("|", "\\|")
                 usage = name.upper() if option.is_argument else flag_of(name) + value
-                commands = "all" if len(option.commands) == len(COMMANDS) else ", ".join(option.commands)
+                commands = "all" if len(commands_with(name)) == len(COMMANDS) else ", ".join(commands_with(name))
                 key = f"{section}.{option.key or name}"
                 lines.append(f"| `{usage}`{' …' * option.repeats} | `{key}` | {help_of(name)} | {commands} |")
     return "\n".join(lines) + "\n"

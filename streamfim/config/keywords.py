@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
-    from streamfim import Progress
+    from streamfim.runtime.profile import Progress
 
 FilePath: TypeAlias = str | os.PathLike[str]
 

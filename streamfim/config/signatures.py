@@ -7,7 +7,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from streamfim.config.job import BASKET_OPTIONS, COMMANDS, OPTIONS, default_of, help_of, options_of
+from streamfim.config.commands import BASKET_OPTIONS, COMMANDS, options_of
+from streamfim.options.options import OPTIONS, default_of, help_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

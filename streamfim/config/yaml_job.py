@@ -7,8 +7,10 @@ from typing import Any
 
 import yaml
 
-from streamfim.config.job import BASKET_OPTIONS, COMMANDS, OPTIONS, SECTIONS, parse
+from streamfim.config.commands import BASKET_OPTIONS, COMMANDS
+from streamfim.config.job import parse
 from streamfim.errors import InputError, did_you_mean
+from streamfim.options.options import OPTIONS, SECTIONS
 from streamfim.options.values import File, OneOf, Text
 from streamfim.results.destination import check_writable
 from streamfim.sources.files import unreadable

@@ -1,4 +1,4 @@
-"""Quantile bins for a table's numeric columns. They are cut from the vocabulary, with no second read."""
+"""Quantile bins for a table's numeric columns. They are cut from the distinct names, with no second read."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfim.arrays.arrow import arrow_of, flags, is_null, view
-from streamfim.arrays.sets import offsets_of, ranges_within
+from streamfim.arrays.sets import offsets_of
 from streamfim.arrays.spans import Spans
+from streamfim.dataset.dataset import Column
 from streamfim.dataset.item_counts import counted_names
 from streamfim.jit.types import F64, I64, Bools
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.context import Site
-from streamfim.scratch.spool import Spool
+from streamfim.runtime.context import Context
+from streamfim.scratch.spool import batches
 
 USUAL_BINS = 4
 _FEWEST_VALUES_TO_BIN = 10
@@ -71,11 +72,11 @@ class Distributions:
     It is None for a column with a value that is neither a number nor a usual word for a missing one.
     """
 
-    def __init__(self, site: Site, editions: Spool, columns: list[str]) -> None:
-        self._site, self._columns = site, list(dict.fromkeys(columns))
-        self._numbers, self._is_numeric = site.spool(), np.ones(len(self._columns), np.bool_)
+    def __init__(self, context: Context, items: Column, columns: list[str]) -> None:
+        self._context, self._columns = context, list(dict.fromkeys(columns))
+        self._numbers, self._is_numeric = context.spool(), np.ones(len(self._columns), np.bool_)
         tags, placeholders = _Tags(self._columns), Spans.of_texts(_PLACEHOLDERS).to_arrow(pa.string())
-        for names, counts in map(counted_names, editions):
+        for names, counts in map(counted_names, items.dictionaries or ()):
             rows, owners, texts = tags.split(names.blanked(counts == 0), self._is_numeric)
             is_number = _is_number(texts)
             self._is_numeric[owners[~(is_number | flags(pc.is_in(texts, placeholders)))]] = False
@@ -84,13 +85,12 @@ class Distributions:
                 self._numbers.put((group, 0), owners[members], values[members], counts[members])
 
     def __iter__(self) -> Iterator[tuple[str, Distribution | None]]:
-        directory, nothing = self._numbers.directory, Distribution(np.empty(0), np.empty(0, np.int64))
-        with self._site.ledger.reserve(BUFFERS, _BYTES_AT_ONCE):
+        groups, nothing = self._numbers.by_group(), Distribution(np.empty(0), np.empty(0, np.int64))
+        with self._context.ledger.reserve(BUFFERS, _BYTES_AT_ONCE):
             for group, start in enumerate(range(0, len(self._columns), _COLUMNS_AT_ONCE)):
                 found = dict.fromkeys(range(len(self._columns))[start : start + _COLUMNS_AT_ONCE], nothing)
-                entries = directory[directory[:, 0] == group]
-                for first, last in ranges_within(offsets_of(entries[:, -1]), _VALUES_AT_ONCE):
-                    blocks = map(self._numbers.read, entries[first:last])
+                for entries in batches(groups[group], _VALUES_AT_ONCE) if group in groups else ():
+                    blocks = map(self._numbers.read, entries)
                     owners, values, counts = map(np.concatenate, zip(*blocks, strict=True))
                     for column, members in _members(owners):
                         found[column] = found[column].joined(Distribution(values[members], counts[members]))
@@ -101,14 +101,10 @@ class Distributions:
         return list, (list(self),)
 
 
-def numeric_values(site: Site, editions: Spool, columns: list[str]) -> Iterable[tuple[str, Distribution | None]]:
-    return Distributions(site, editions, columns)
-
-
-def choose(sites: Sequence[Iterable[tuple[str, Distribution | None]]], bins: int) -> list[Bins]:
+def choose(parts: Sequence[Iterable[tuple[str, Distribution | None]]], bins: int) -> list[Bins]:
     """A column of a few numbers is taken for one of codes, and left as it is."""
     chosen = []
-    for (column, whole), *others in zip(*sites, strict=True):
+    for (column, whole), *others in zip(*parts, strict=True):
         for _, part in others:
             whole = whole and part and whole.joined(part)
         if whole and len(whole.values) > max(bins, _FEWEST_VALUES_TO_BIN):

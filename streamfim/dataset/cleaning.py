@@ -9,15 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfim.arrays.name_table import Names
+from streamfim.arrays.name_table import NameTable
 from streamfim.arrays.spans import Spans, unusual_names
 from streamfim.dataset.spelling import rewritten
 from streamfim.errors import InputError
 from streamfim.jit.types import NONE
 from streamfim.memory.ledger import Ledger
-
-CLASS_MARK = "\x01"
-"""Starts a class label's name, which keeps it apart from an item of the same name and sorts it first."""
 
 _BLANKS = "\0\t\n\v\f\r\x1a \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200C))
@@ -71,7 +68,7 @@ class Cleaner:
         self._fold_case, self._items_name_columns = fold_case, items_name_columns
         self.missing = normalised_texts(missing, fold_case) if missing else []
         self._missing_numbers = [int(token) for token in self.missing if _INTEGER.fullmatch(token)]
-        self._missing_texts = Names(ledger) if missing else None
+        self._missing_texts = NameTable(ledger) if missing else None
         if self._missing_texts is not None:
             self._missing_texts.add(Spans.of_texts(self.missing))
 

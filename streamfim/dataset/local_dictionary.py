@@ -1,7 +1,7 @@
 """One thread's numbering and counting of items during the read.
 
-Threads share nothing here. A vocabulary that outgrows its memory is written out and begun anew; each such
-stretch is an *edition*, and a spooled block of baskets says which edition its numbers belong to.
+Threads share nothing here. A dictionary that outgrows its memory is written out and begun anew under another
+number, and each block of baskets says which dictionary its items' numbers belong to.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import mmh3
 import numpy as np
 import pyarrow as pa
 
-from streamfim.arrays.name_table import Names
+from streamfim.arrays.name_table import NameTable
 from streamfim.arrays.sets import Sets, ranges_within
 from streamfim.arrays.spans import Spans, Tokens, check_lengths
 from streamfim.dataset.cleaning import Cleaner
@@ -19,53 +19,58 @@ from streamfim.jit.intrinsics import prefetch
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, NONE, U32, I64Matrix, unsigned
 from streamfim.memory.ledger import ITEM_TABLE
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
 
 _NO_ITEM = 0
+_COUNT, _LAST_BASKET = range(2)
 _BYTES_AT_ONCE = 1 << 20
 _BYTES_PER_NAME = 32
 _PREFETCH_ITEMS = 48
 
 
-class Vocabulary:
+class LocalDictionary:
+    """Gives each name a number, cleans it once, and counts the baskets that hold it."""
+
     def __init__(
         self,
-        site: Site,
+        context: Context,
         cleaner: Cleaner,
         item_map: Renaming | None,
-        editions: Spool,
+        dictionaries: Spool,
         numbers: Iterator[int],
         most_bytes: int,
     ) -> None:
-        self._ledger = site.ledger
+        self._ledger = context.ledger
         self._most_bytes = most_bytes
         self._cleaner = cleaner
         self._item_map = item_map
-        self._editions = editions
-        self._edition_numbers = numbers
-        self._names = Names(site.ledger)
-        self._tally = np.zeros((0, 2), np.int64)
+        self._dictionaries = dictionaries
+        self._dictionary_numbers = numbers
+        self._names = NameTable(context.ledger)
+        self._counts = np.zeros((0, 2), np.int64)
         self._items = np.zeros(0, np.uint32)
         self._hashes = np.zeros(0, np.uint32)
         self._begin()
 
-    def number(self, tokens: Tokens, kind: pa.DataType, keep_empty: bool) -> tuple[Sets, int] | None:
+    def encode(
+        self, tokens: Tokens, kind: pa.DataType, keep_empty: bool, may_split: bool = True
+    ) -> tuple[Sets, int] | None:
         """The rows as sets of item numbers, counted; and how many of the tokens were missing.
 
-        None if several rows have more names than an edition can hold.
+        None if the caller `may_split` the rows, and they have more names than one dictionary should hold.
         """
         numbers = self._names.try_add(tokens.names, self._most_bytes)
         if numbers is None:
             self.close()
             self._begin()
-            numbers = self._names.try_add(tokens.names, self._most_bytes if tokens.size > 1 else 1 << 62)
+            numbers = self._names.try_add(tokens.names, self._most_bytes if may_split and tokens.size > 1 else 1 << 62)
         if numbers is None:
             return None
         numbers = self._items_of(numbers, kind)
         offsets = np.zeros(tokens.size + 1, np.int64)
         missing = len(numbers) - np.count_nonzero(numbers)
-        kept = _count_once(Sets(numbers, tokens.offsets), self._tally, self._baskets, keep_empty, offsets)
+        kept = _count_once(Sets(numbers, tokens.offsets), self._counts, self._baskets, keep_empty, offsets)
         self._baskets += tokens.size
         return Sets(numbers[: offsets[kept]], offsets[: kept + 1]), int(missing)
 
@@ -76,19 +81,19 @@ class Vocabulary:
         return self._hashes
 
     def close(self) -> None:
-        """Write the edition out: its names in the order of their numbers, and their counts."""
-        names = self._names.spans.slice(0, len(self._tally))
+        """Write the local dictionary out: its names in the order of their numbers, and their counts."""
+        names = self._names.spans.slice(0, len(self._counts))
         offsets = np.append(names.starts, names.ends[-1:]).astype(np.int64)
         for start, stop in ranges_within(offsets + _BYTES_PER_NAME * np.arange(len(offsets)), _BYTES_AT_ONCE):
             text = names.data[offsets[start] : offsets[stop]]
-            lengths, counts = np.diff(offsets[start : stop + 1]), self._tally[start:stop, 0].copy()
-            self._editions.put((self.edition, start), counts, text, lengths)
+            lengths, counts = np.diff(offsets[start : stop + 1]), self._counts[start:stop, _COUNT].copy()
+            self._dictionaries.put((self.number, start), counts, text, lengths)
 
     def _begin(self) -> None:
-        self.edition = next(self._edition_numbers)
+        self.number = next(self._dictionary_numbers)
         self._names.clear()
         self._names.add(Spans.of_texts([""]))
-        self._tally[:] = 0
+        self._counts[:] = 0
         self._hashes = self._hashes[:0]
         self._cleaned, self._baskets, self._has_aliases = 1, 1, False
 
@@ -119,10 +124,10 @@ class Vocabulary:
     def _make_room(self) -> None:
         known, capacity = len(self._items), self._names.capacity
         if known < capacity:
-            tally = self._ledger.zeros(ITEM_TABLE, (capacity, 2), np.int64)
+            counts = self._ledger.zeros(ITEM_TABLE, (capacity, 2), np.int64)
             items = self._ledger.zeros(ITEM_TABLE, capacity, np.uint32)
-            tally[:known], items[:known] = self._tally, self._items
-            self._tally, self._items = tally, items
+            counts[:known], items[:known] = self._counts, self._items
+            self._counts, self._items = counts, items
 
 
 def name_hashes(names: Spans) -> U32:
@@ -131,19 +136,19 @@ def name_hashes(names: Spans) -> U32:
 
 
 @kernel
-def _count_once(rows: Sets, tally: I64Matrix, first_basket: int, keep_empty: bool, offsets: I64) -> int:
+def _count_once(rows: Sets, counts: I64Matrix, first_basket: int, keep_empty: bool, offsets: I64) -> int:
     """Drops repeats and missing items in place, and returns the number of baskets.
 
-    `tally[item]` is its count and the last basket that held it.
+    `counts[item]` has its count and the last basket that held it.
     """
     size = baskets = 0
     for row in range(len(rows.offsets) - 1):
         for position in range(rows.offsets[row], rows.offsets[row + 1]):
-            prefetch(tally, 2 * rows.items[unsigned(min(position + _PREFETCH_ITEMS, len(rows.items) - 1))])
+            prefetch(counts, 2 * rows.items[unsigned(min(position + _PREFETCH_ITEMS, len(rows.items) - 1))])
             item = rows.items[unsigned(position)]
-            is_new = (tally[item, 1] != first_basket + row) & (item != _NO_ITEM)
-            tally[item, 0] += is_new
-            tally[item, 1] = first_basket + row
+            is_new = (counts[item, _LAST_BASKET] != first_basket + row) & (item != _NO_ITEM)
+            counts[item, _COUNT] += is_new
+            counts[item, _LAST_BASKET] = first_basket + row
             rows.items[unsigned(size)] = item
             size += is_new
         if keep_empty or size > offsets[baskets]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.arrays.name_table import Names
+from streamfim.arrays.name_table import NameTable
 from streamfim.arrays.spans import Spans, check_lengths
 from streamfim.errors import InputError
 from streamfim.jit.types import NONE, U32, Bools
@@ -44,7 +44,7 @@ class Renaming:
     def __init__(self, ledger: Ledger, origin: str) -> None:
         self._ledger = ledger
         self._origin = origin
-        self._old, self._new = Names(ledger), Names(ledger)
+        self._old, self._new = NameTable(ledger), NameTable(ledger)
         self._targets = np.empty(0, np.uint32)
         self.usage = Usage(*np.empty((3, 0), np.bool_))
         """Since the last `extend`."""

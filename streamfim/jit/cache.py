@@ -10,11 +10,12 @@ import shutil
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import platformdirs
 
-from streamfim import system
+from streamfim import atomic, system
 from streamfim.memory.budget import MIB
 
 log = logging.getLogger("streamfim")
@@ -62,10 +63,8 @@ def read(name: str) -> bytes | None:
 def write(name: str, payload: bytes) -> None:
     """A whole entry or none, since other runs read the cache at the same time. A full disk is no error."""
     _prune()
-    with contextlib.suppress(OSError):
-        with tempfile.NamedTemporaryFile(dir=folder(), suffix=".draft", delete=False) as draft:
-            draft.write(hashlib.sha256(payload).digest() + payload)
-        Path(draft.name).replace(folder() / name)
+    with contextlib.suppress(OSError), atomic.writing(folder() / name, folder() / f"{uuid.uuid4().hex}.draft") as file:
+        file.write(hashlib.sha256(payload).digest() + payload)
 
 
 @functools.cache

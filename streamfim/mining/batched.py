@@ -13,9 +13,9 @@ from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.types import I64, U8, Bools, U32Matrix
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock, SetCounter
-from streamfim.mining.database import ALL, MAXIMAL, NO_LIMIT, Problem
-from streamfim.mining.reporter import Findings
-from streamfim.runtime.context import Site
+from streamfim.mining.database import ALL, MAXIMAL, NO_LIMIT, ConditionalDatabase
+from streamfim.mining.reporter import Reporter
+from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
 
 _DROPPED, _TAIL, _EXCLUDED, _PERFECT = range(4)
@@ -37,18 +37,18 @@ class _Nodes(NamedTuple):
 _Count = Callable[[Sets], I64]
 
 
-def search_in_batches(site: Site, blocks: Spool, problem: Problem, findings: Findings) -> None:
-    roles = np.where(np.arange(problem.items) < problem.leading, _TAIL, _EXCLUDED).astype(np.uint8)
-    root = _Nodes(np.empty((1, 0), np.uint32), roles[None], problem.counts[None], roles[None] == _TAIL)
-    count = functools.partial(_count, site, blocks, problem)
-    batch = max(1, min(site.working // 4, 1 << 28) // (problem.items * _BYTES_PER_CELL * _LEVELS_HELD))
-    with site.ledger.reserve(SEARCH, batch * problem.items * _BYTES_PER_CELL * _LEVELS_HELD):
-        stack = [_children(root, batch, findings.goal.kind)]
+def search_in_batches(context: Context, blocks: Spool, database: ConditionalDatabase, reporter: Reporter) -> None:
+    roles = np.where(np.arange(database.items) < database.leading, _TAIL, _EXCLUDED).astype(np.uint8)
+    root = _Nodes(np.empty((1, 0), np.uint32), roles[None], database.counts[None], roles[None] == _TAIL)
+    count = functools.partial(_count, context, blocks, database)
+    batch = max(1, min(context.working // 4, 1 << 28) // (database.items * _BYTES_PER_CELL * _LEVELS_HELD))
+    with context.ledger.reserve(SEARCH, batch * database.items * _BYTES_PER_CELL * _LEVELS_HELD):
+        stack = [_children(root, batch, reporter.goal.kind)]
         while stack:
             if (children := next(stack[-1], None)) is None:
                 stack.pop()
             else:
-                stack.append(_children(_open(count, problem, findings, *children), batch, findings.goal.kind))
+                stack.append(_children(_open(count, database, reporter, *children), batch, reporter.goal.kind))
 
 
 def _children(nodes: _Nodes, batch: int, kind: int) -> Iterator[tuple[U32Matrix, U8, I64]]:
@@ -64,10 +64,12 @@ def _children(nodes: _Nodes, batch: int, kind: int) -> Iterator[tuple[U32Matrix,
             yield np.column_stack([nodes.paths[parent], column.astype(np.uint32)]), roles, own[:, 0]
 
 
-def _open(count: _Count, problem: Problem, findings: Findings, paths: U32Matrix, roles: U8, own: I64) -> _Nodes:
+def _open(
+    count: _Count, database: ConditionalDatabase, reporter: Reporter, paths: U32Matrix, roles: U8, own: I64
+) -> _Nodes:
     """Counts and reports these nodes, and returns those that have children."""
-    goal, length = findings.goal, paths.shape[1]
-    if goal.kind == ALL and length >= problem.room(goal):
+    goal, length = reporter.goal, paths.shape[1]
+    if goal.kind == ALL and length >= database.room(goal):
         roles[roles == _TAIL] = _DROPPED
     nodes, columns = np.nonzero((roles == _TAIL) | (roles == _EXCLUDED))
     supports = np.zeros(roles.shape, np.int64)
@@ -78,9 +80,9 @@ def _open(count: _Count, problem: Problem, findings: Findings, paths: U32Matrix,
     roles[(roles != _PERFECT) & ~is_frequent] = _DROPPED
     is_reported = is_alive & ((goal.kind != MAXIMAL) | ~(is_frequent & ~is_everywhere).any(axis=1))
     perfect = _flagged(roles[is_reported] == _PERFECT)
-    findings.add_sets(problem, Sets.from_matrix(paths[is_reported]), own[is_reported], perfect)
+    reporter.add_sets(database, Sets.from_matrix(paths[is_reported]), own[is_reported], perfect)
     held = length + (roles == _PERFECT).sum(axis=1) * (goal.kind != ALL)
-    grows = is_alive & (held < problem.room(goal)) & (roles == _TAIL).any(axis=1)
+    grows = is_alive & (held < database.room(goal)) & (roles == _TAIL).any(axis=1)
     opened = _Nodes(paths[grows], roles[grows], supports[grows], roles[grows] == _TAIL)
     if goal.kind == MAXIMAL:
         _look_ahead(count, opened, goal.min_count)
@@ -101,9 +103,9 @@ def _flagged(flags: Bools) -> Sets:
     return Sets.from_lengths(np.nonzero(flags)[1].astype(np.uint32), flags.sum(axis=1))
 
 
-def _count(site: Site, blocks: Spool, problem: Problem, itemsets: Sets) -> I64:
-    counter = SetCounter(site, itemsets, problem.items)
+def _count(context: Context, blocks: Spool, database: ConditionalDatabase, itemsets: Sets) -> I64:
+    counter = SetCounter(context, itemsets, database.items)
     if itemsets.size:
-        site.profile.begin_sweep(blocks.tape.size)
-        site.each(blocks.directory, lambda entry, thread: counter.add_block(BitBlock(*blocks.read(entry)), thread))
+        context.profile.begin_sweep(blocks.nbytes)
+        context.each(blocks.index, lambda entry, thread: counter.add_block(BitBlock(*blocks.read(entry)), thread))
     return counter.counts

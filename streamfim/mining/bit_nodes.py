@@ -77,7 +77,7 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
     words, state, width = space.words, space.state[0], parent.width
     slots = part(words, parent.slots, parent.columns)
     excluded = part(slots, child + 1, 0 if goal.kind == ALL else parent.columns - child - 1)
-    node.is_bits, node.labels, node.table = True, parent.labels, parent.table
+    node.is_bits, node.ids, node.table = True, parent.ids, parent.table
     node.width, node.shifts, node.mask, node.slots = width, parent.shifts, parent.top, parent.top + width
     if parent.top + bit_node_words(parent.columns, width) + width > len(words):
         return NO_ROOM
@@ -88,7 +88,7 @@ def open_bit_child(space: Workspace, parent: Node, child: int, node: Node, goal:
         return SKIPPED
     for position in range(child):
         support = count_common(mask, _column(words, node, slots[position]), shifts)
-        consider(space, node, position, words[unsigned(node.labels + slots[position])], support, goal.min_count)
+        consider(space, node, position, words[unsigned(node.ids + slots[position])], support, goal.min_count)
     if has_children(node, goal):
         _lay_out_columns(space, node, slots, excluded, goal.min_count)
     if goal.kind == MAXIMAL:
@@ -139,7 +139,7 @@ def _look_ahead(space: Workspace, node: Node, excluded: I64, goal: Goal) -> int:
         if count_common(rows, _column(words, node, slot), shifts) >= goal.min_count:
             return SKIPPED
     for slot in slots:
-        space.perfect[node.perfect] = words[node.labels + slot]
+        space.perfect[node.perfect] = words[node.ids + slot]
         node.perfect += 1
     node.support = support
     report(space, node, goal)
@@ -212,13 +212,13 @@ def _collect_rows(words: I64, node: Node, slots: I64, key_bits: int, table: RowT
 
 @helper
 def _move_to_new_table(words: I64, node: Node, kept: I64, width: int) -> None:
-    labels, slots = node.top, node.top + len(kept)
+    ids, slots = node.top, node.top + len(kept)
     for column in range(len(kept)):
-        words[labels + column] = words[node.labels + kept[column]]
+        words[ids + column] = words[node.ids + kept[column]]
         words[slots + column] = column
     for column in range(node.tail):
         words[slots + len(kept) + column] = words[node.slots + node.columns + column]
-    node.labels, node.slots, node.columns, node.width = labels, slots, len(kept), width
+    node.ids, node.slots, node.columns, node.width = ids, slots, len(kept), width
     node.mask = slots + len(kept) + node.tail
     node.shifts = node.mask + width
     node.table = node.shifts + width

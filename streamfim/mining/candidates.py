@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from streamfim.arrays.batching import rebatched
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U32, U32Matrix, signed
 
@@ -15,25 +16,16 @@ Level = Iterable[Counted]
 """It can be iterated again and again."""
 
 
-def rebatched(level: Level, rows: int) -> Iterator[Counted]:
-    """Pieces of exactly `rows` tuples, but for the last."""
-    held: list[Counted] = []
-    size = 0
-    for tuples, counts in level:
-        while size + len(tuples) >= rows:
-            taken = rows - size
-            yield _joined([*held, (tuples[:taken], counts[:taken])])
-            held, size, tuples, counts = [], 0, tuples[taken:], counts[taken:]
-        held.append((tuples, counts))
-        size += len(tuples)
-    if size:
-        yield _joined(held)
+def in_batches(level: Level, rows: int) -> Iterator[Counted]:
+    """Of exactly `rows` tuples, but for the last."""
+    pieces = ((piece, np.arange(len(piece[0]) + 1)) for piece in level)
+    return rebatched(pieces, rows, lambda piece, start, stop: (piece[0][start:stop], piece[1][start:stop]), _joined)
 
 
 def merged(level: Level, rows: int) -> Iterator[U32Matrix]:
     """Each two tuples that differ only in their last item make a candidate."""
     carried: list[U32Matrix] = []
-    for piece, _ in rebatched(level, rows):
+    for piece, _ in in_batches(level, rows):
         tuples = np.concatenate([*carried, piece])
         row = len(tuples) - len(piece)
         while row < len(tuples):

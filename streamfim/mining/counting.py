@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfim.arrays.sets import Sets, members
+from streamfim.dataset.dataset import Shard
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, I64Matrix
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.mining.bits import WORD_BITS, count_common, fill, intersect
-from streamfim.mining.database import Problem
-from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.context import Site
+from streamfim.mining.database import ConditionalDatabase
+from streamfim.mining.sweep import sweep
+from streamfim.runtime.context import Context
 
 WIDEST_BLOCK = 512
 _WORDS_PER_CALL = 100_000_000
@@ -34,25 +35,25 @@ def bit_block(baskets: Sets, columns: U32, count: int) -> BitBlock:
     return BitBlock(matrix[:count], np.empty(0, np.int64))
 
 
-def block_rows(site: Site, columns: int) -> int:
-    return WORD_BITS * max(1, min(WIDEST_BLOCK, site.share(0.08, 16 * MIB) // (8 * (columns + 1))))
+def block_rows(context: Context, columns: int) -> int:
+    return WORD_BITS * max(1, min(WIDEST_BLOCK, context.share(0.08, 16 * MIB) // (8 * (columns + 1))))
 
 
-def counter_bytes(site: Site) -> int:
-    return site.working // 4
+def counter_bytes(context: Context) -> int:
+    return context.working // 4
 
 
-def most_candidates(site: Site, length: int) -> int:
+def most_candidates(context: Context, length: int) -> int:
     """How many itemsets of this length one sweep can count."""
     # Six copies of its ids while it is made and renumbered, five numbers, and each thread's count.
-    return max(8, counter_bytes(site) // (6 * 4 * length + 5 * 8 + 8 * site.threads))
+    return max(8, counter_bytes(context) // (6 * 4 * length + 5 * 8 + 8 * context.threads))
 
 
 class SetCounter:
     """Neighbouring itemsets that begin alike share their work."""
 
-    def __init__(self, site: Site, itemsets: Sets, items: int) -> None:
-        self._site = site
+    def __init__(self, context: Context, itemsets: Sets, items: int) -> None:
+        self._context = context
         is_used = np.zeros(items, np.bool_)
         is_used[itemsets.items] = True
         self._used = int(is_used.sum())
@@ -60,16 +61,16 @@ class SetCounter:
         self._itemsets = itemsets
         self._renumbered = Sets(self._columns[itemsets.items], itemsets.offsets)
         self._longest = int(itemsets.lengths.max(initial=1))
-        self._counts = site.ledger.zeros(COUNT_STORE, (site.threads, itemsets.size), np.int64)
-        block_bytes = (self._used + self._longest) * block_rows(site, self._used + self._longest) // 8
-        site.ledger.charge(COUNT_STORE, 3 * itemsets.items.nbytes + site.threads * block_bytes, self)
+        self._counts = context.ledger.zeros(COUNT_STORE, (context.threads, itemsets.size), np.int64)
+        block_bytes = (self._used + self._longest) * block_rows(context, self._used + self._longest) // 8
+        context.ledger.charge(COUNT_STORE, 3 * itemsets.items.nbytes + context.threads * block_bytes, self)
 
     @property
     def counts(self) -> I64:
         return self._counts.sum(axis=0)
 
     def add_baskets(self, baskets: Sets, thread: int) -> None:
-        rows = block_rows(self._site, self._used + self._longest)
+        rows = block_rows(self._context, self._used + self._longest)
         for start in range(0, baskets.size if self._used else 0, rows):
             block = bit_block(baskets.slice(start, start + rows), self._columns, self._used)
             self._count(block, self._renumbered, thread)
@@ -81,14 +82,14 @@ class SetCounter:
         width = block.matrix.shape[1]
         masks, step = np.empty((self._longest, width), np.int64), _WORDS_PER_CALL // (width + 16) // 2
         for start in range(0, itemsets.size, step):
-            self._site.check()
+            self._context.check()
             _count_sets(block, itemsets, start, masks, self._counts[thread, start : start + step])
 
 
-def count_sets(site: Site, stored: Stored, problem: Problem, itemsets: Sets) -> I64:
+def count_sets(context: Context, shard: Shard, database: ConditionalDatabase, itemsets: Sets) -> I64:
     """The counts of itemsets of ranks, none of them empty, in one sweep."""
-    counter, shortest = SetCounter(site, itemsets, problem.items), int(itemsets.lengths.min())
-    sweep(site, stored, problem, lambda baskets, thread, _: counter.add_baskets(baskets, thread), shortest)
+    counter, shortest = SetCounter(context, itemsets, database.items), int(itemsets.lengths.min())
+    sweep(context, shard, database, lambda baskets, thread, _: counter.add_baskets(baskets, thread), shortest)
     return counter.counts
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfim.arrays.sets import Sets, members
+from streamfim.dataset.dataset import Shard
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, signed
 from streamfim.memory.budget import MIB
@@ -14,10 +15,10 @@ from streamfim.memory.ledger import SEARCH
 from streamfim.mining import bits
 from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable
 from streamfim.mining.counting import WIDEST_BLOCK, BitBlock, bit_block, block_rows
-from streamfim.mining.database import Problem
+from streamfim.mining.database import ConditionalDatabase
 from streamfim.mining.search import arena_limit
-from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.context import Site
+from streamfim.mining.sweep import sweep
+from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
 
 _BITS_PER_ENTRY = 32
@@ -38,39 +39,39 @@ class Packed:
         return BitBlock(np.concatenate(matrices, axis=1), np.concatenate(shifts))
 
 
-def is_dense(problem: Problem) -> bool:
-    return problem.items <= WORD_BITS or problem.items * problem.prefix.support <= _BITS_PER_ENTRY * problem.entries
+def is_dense(database: ConditionalDatabase) -> bool:
+    return database.items <= WORD_BITS or database.items * database.prefix.support <= _BITS_PER_ENTRY * database.entries
 
 
-def pack(site: Site, stored: Stored, problem: Problem) -> Packed:
+def pack(context: Context, shard: Shard, database: ConditionalDatabase) -> Packed:
     # Half of the arena is left for the masks of the nodes, and for merged tables.
-    most_rows = arena_limit(site) // 2 * 8 // (problem.items + _MASKS)
-    blocks = site.spool()
-    if problem.items <= WORD_BITS:
-        merger = _Merger(site, blocks, problem, most_rows // 4)
-        sweep(site, stored, problem, merger.add)
+    most_rows = arena_limit(context) // 2 * 8 // (database.items + _MASKS)
+    blocks = context.spool()
+    if database.items <= WORD_BITS:
+        merger = _Merger(context, blocks, database, most_rows // 4)
+        sweep(context, shard, database, merger.add)
         fits_merged = not len(blocks) and merger.weighted_rows <= most_rows
         merger.flush()
-        return Packed(blocks, fits_merged or problem.prefix.support <= most_rows // 2)
-    columns, rows = np.arange(problem.items, dtype=np.uint32), block_rows(site, problem.items)
+        return Packed(blocks, fits_merged or database.prefix.support <= most_rows // 2)
+    columns, rows = np.arange(database.items, dtype=np.uint32), block_rows(context, database.items)
 
     def add(baskets: Sets, thread: int, chunk: int) -> None:
         for start in range(0, baskets.size, rows):
-            blocks.append(*bit_block(baskets.slice(start, start + rows), columns, problem.items))
+            blocks.append(*bit_block(baskets.slice(start, start + rows), columns, database.items))
 
-    with site.buffers(problem.items * rows // 4):
-        sweep(site, stored, problem, add)
-    return Packed(blocks, problem.prefix.support + WORD_BITS * len(stored.baskets) <= most_rows)
+    with context.buffers(database.items * rows // 4):
+        sweep(context, shard, database, add)
+    return Packed(blocks, database.prefix.support + WORD_BITS * len(shard.items.blocks) <= most_rows)
 
 
 class _Merger:
     """A table of distinct baskets, which is written out and begun anew whenever it is full."""
 
-    def __init__(self, site: Site, blocks: Spool, problem: Problem, most_rows: int) -> None:
-        self._blocks, self._columns = blocks, problem.items
-        rows = min(most_rows, problem.prefix.support, site.working // 160, 4 * MIB, 1 << problem.items)
-        slots = site.ledger.zeros(SEARCH, 1 << (2 * rows).bit_length(), np.int64)
-        self._table = RowTable(slots, site.ledger.zeros(SEARCH, 2 * rows + 2, np.int64))
+    def __init__(self, context: Context, blocks: Spool, database: ConditionalDatabase, most_rows: int) -> None:
+        self._blocks, self._columns = blocks, database.items
+        rows = min(most_rows, database.prefix.support, context.working // 160, 4 * MIB, 1 << database.items)
+        slots = context.ledger.zeros(SEARCH, 1 << (2 * rows).bit_length(), np.int64)
+        self._table = RowTable(slots, context.ledger.zeros(SEARCH, 2 * rows + 2, np.int64))
         self._size = 0
         self._lock = threading.Lock()
 

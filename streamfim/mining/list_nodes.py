@@ -43,11 +43,11 @@ class NodeRows(NamedTuple):
 
     entries: Narrow
     spans: I64
-    labels: I64
+    ids: I64
     leading: int
     """Columns before this one may join the node's tail."""
     own: int
-    """The node's own column, or -1 for a problem's prefix, which is reported elsewhere."""
+    """The node's own column, or -1 for a database's prefix, which is reported elsewhere."""
 
 
 @helper
@@ -88,7 +88,7 @@ def _count_columns(space: Workspace, rows: NodeRows) -> tuple[int, int]:
         total += span & NONE
     space.state[0].work += ENTRY_STEPS * total
     # Going through every column afterwards is cheaper than noting each as it is met, if most are met.
-    is_crowded = total > len(rows.labels)
+    is_crowded = total > len(rows.ids)
     for span in range(len(rows.spans)):
         if is_crowded:
             for position in _positions(rows, span):
@@ -102,7 +102,7 @@ def _count_columns(space: Workspace, rows: NodeRows) -> tuple[int, int]:
                 distinct += counts[unsigned(entry >> 1)] == 0
                 counts[unsigned(entry >> 1)] += 1
                 row_count += entry & 1
-    for slot in range(len(rows.labels) if is_crowded else 0):
+    for slot in range(len(rows.ids) if is_crowded else 0):
         met[unsigned(distinct)] = slot
         distinct += counts[slot] != 0
     return distinct, row_count
@@ -121,7 +121,7 @@ def _choose_columns(space: Workspace, rows: NodeRows, node: Node, met: U32, goal
         if count < goal.min_count or slot == rows.own:
             continue
         if slot < rows.leading:
-            consider(space, node, signed(slot), rows.labels[slot], count, goal.min_count)
+            consider(space, node, signed(slot), rows.ids[slot], count, goal.min_count)
             entries += count if count < node.support else 0
         elif goal.kind != ALL:
             is_covered |= count == node.support
@@ -190,12 +190,12 @@ def _number_columns(space: Workspace, rows: NodeRows, node: Node, excluded: int)
     )
     sort_descending(keys)
     node.columns = node.tail + excluded
-    node.labels, node.slots = node.top, node.top + node.columns
+    node.ids, node.slots = node.top, node.top + node.columns
     node.table = node.slots + node.columns + node.tail
     for column in range(node.columns):
         slot = position_of(keys[column]) if column < node.tail else signed(met[column - node.tail])
         new_columns[slot] = column
-        words[node.labels + column], words[node.slots + column] = rows.labels[slot], column
+        words[node.ids + column], words[node.slots + column] = rows.ids[slot], column
         if column < node.tail:
             words[node.slots + node.columns + column] = keys[column] >> POSITION_BITS
 
@@ -254,5 +254,5 @@ def _build_lists(space: Workspace, rows: NodeRows, node: Node, entry_count: int)
 @helper
 def rows_of_child(space: Workspace, parent: Node, child: int) -> NodeRows:
     start, stop = space.words[parent.table + child], space.words[parent.table + child + 1]
-    labels = part(space.words, parent.labels, parent.columns)
-    return NodeRows(space.entries, part(space.words, start, stop - start), labels, child, child)
+    ids = part(space.words, parent.ids, parent.columns)
+    return NodeRows(space.entries, part(space.words, start, stop - start), ids, child, child)

@@ -20,7 +20,7 @@ from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
 from streamfim.jit.types import I64, U32, unsigned
 from streamfim.mining.database import ALL, Goal
-from streamfim.mining.reporter import Families
+from streamfim.mining.reporter import CompactItemsets
 
 NODE = np.dtype(
     [
@@ -34,7 +34,7 @@ NODE = np.dtype(
             "next_child",
             "last_child",
             "slots",  # arena: each column's place in the table, then the tail's supports
-            "labels",  # arena: the label of each place in the table
+            "ids",  # arena: the id of each place in the table
             "is_bits",
             "table",  # arena: the bit matrix, or where each tail column's spans begin
             "width",
@@ -52,8 +52,8 @@ STATE = np.dtype(
             "depth",
             "next_root",
             "work",  # the steps taken so far
-            "families",  # how many rows and item ids of the output are filled
-            "labels",
+            "compact",  # how many rows and item ids of the output are filled
+            "ids",
             "limit",  # arena: where the reserve starts
         )
     ]
@@ -87,14 +87,14 @@ class Workspace(NamedTuple):
     """The tail being chosen: a support in the high bits and, to break ties, a position in the parent."""
     per_column: U32
     """For each item, its count so far, its new column, and a list of the items that were met."""
-    found: Families
+    found: CompactItemsets
 
 
 @helper
-def consider(space: Workspace, node: Node, position: int, label: int, support: int, min_count: int) -> None:
+def consider(space: Workspace, node: Node, position: int, item_id: int, support: int, min_count: int) -> None:
     """Makes a column of the parent part of the node's tail or a perfect extension, or drops it."""
     space.keys[unsigned(node.tail)] = support << POSITION_BITS | _LAST_POSITION - position
-    space.perfect[unsigned(node.perfect)] = label
+    space.perfect[unsigned(node.perfect)] = item_id
     node.tail += (support >= min_count) & (support < node.support)
     node.perfect += support == node.support
 
@@ -121,12 +121,12 @@ def report(space: Workspace, node: Node, goal: Goal) -> None:
     if length < goal.min_length or length - optional > goal.max_length:
         return
     state, found = space.state[0], space.found
-    family = unsigned(state.families)
-    found.counts[family], found.fixed[family], found.optional[family] = (node.support, length - optional, optional)
-    labels = part(found.labels, state.labels, length)
+    row = unsigned(state.compact)
+    found.counts[row], found.fixed[row], found.optional[row] = (node.support, length - optional, optional)
+    ids = part(found.ids, state.ids, length)
     for index in range(node.fixed):
-        labels[index] = space.path[index]
+        ids[index] = space.path[index]
     for index in range(node.perfect):
-        labels[unsigned(node.fixed + index)] = space.perfect[index]
-    state.families += 1
-    state.labels += length
+        ids[unsigned(node.fixed + index)] = space.perfect[index]
+    state.compact += 1
+    state.ids += length

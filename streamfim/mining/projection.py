@@ -1,6 +1,6 @@
 """Projecting: for each item, the baskets that hold it, cut down to the items that it is frequent with.
 
-A projection is written in *runs*: the item's rank, the number of entries in two halves of 15 bits, and the
+A projection is written in *segments*: the item's rank, the number of entries in two halves of 15 bits, and the
 entries (see `list_nodes`). Neighbouring ranks share a partition, and so are loaded and searched together.
 """
 
@@ -9,19 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.arrays.buffer_pool import Spares
+from streamfim.arrays.buffer_pool import BufferPool
 from streamfim.arrays.narrow import Narrow, number_at, put_number
 from streamfim.arrays.sets import Sets, offsets_of, ranges_within
+from streamfim.dataset.dataset import Shard
 from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, Bools, signed, unsigned
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
-from streamfim.mining.database import ALL, Problem
+from streamfim.mining.database import ALL, ConditionalDatabase
 from streamfim.mining.pairs import Pairs
-from streamfim.mining.sweep import Stored, sweep
-from streamfim.runtime.context import Site
-from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partitions, new_partitions
+from streamfim.mining.sweep import sweep
+from streamfim.runtime.context import Context
+from streamfim.scratch.partitions import MOST_PARTITIONS, Partitions, PartitionWriter, new_partitions
 from streamfim.scratch.spool import Spool
 
 HEADER = 3
@@ -61,87 +62,88 @@ class Grouping:
     """The entries of the largest projection."""
 
 
-def find_partners(site: Site, problem: Problem, pairs: Spool, kind: int) -> Partners:
-    pair_count = int(pairs.directory[:, 4].sum())
-    size = max(1, min(problem.items**2, 2 * _FLAGS_PER_PAIR * pair_count, site.working // 16))
-    flags = site.ledger.zeros(BITSET, size + problem.items, np.uint8)
-    stride = problem.items if size == problem.items**2 else _SCATTER
-    entries = np.zeros(problem.items, np.int64)
+def find_partners(context: Context, database: ConditionalDatabase, pairs: Spool, kind: int) -> Partners:
+    size = max(1, min(database.items**2, 2 * _FLAGS_PER_PAIR * pairs.length, context.working // 16))
+    flags = context.ledger.zeros(BITSET, size + database.items, np.uint8)
+    stride = database.items if size == database.items**2 else _SCATTER
+    entries = np.zeros(database.items, np.int64)
     for block in map(Pairs._make, pairs):
         for owners, partners in [block[:2], block[1::-1]][: 1 if kind == ALL else 2]:
             flags[owners.astype(np.int64) * stride % size + partners] = 1
             np.add.at(entries, owners, block.counts)
-    return Partners(flags, stride, size, kind != ALL, entries[: problem.leading])
+    return Partners(flags, stride, size, kind != ALL, entries[: database.leading])
 
 
-def load_limit(site: Site) -> int:
+def load_limit(context: Context) -> int:
     """The bytes of projections that one thread may load."""
-    return site.share(0.3, 4096 * MIB)
+    return context.share(0.3, 4096 * MIB)
 
 
-def group_ranks(site: Site, problem: Problem, partners: Partners) -> Grouping:
+def group_ranks(context: Context, database: ConditionalDatabase, partners: Partners) -> Grouping:
     total = int(partners.entries.sum())
-    usual = min(load_limit(site) // 7, total // (8 * site.threads * site.sites))
-    size = max(1, usual, 2 * total // (MOST_PARTITIONS * site.sites))
+    usual = min(load_limit(context) // 7, total // (8 * context.threads * context.workers))
+    size = max(1, usual, 2 * total // (MOST_PARTITIONS * context.workers))
     bounds = [0, *(stop for _, stop in ranges_within(offsets_of(partners.entries), size))]
-    return Grouping(np.array(bounds), entry_bytes(problem), int(partners.entries.max()))
+    return Grouping(np.array(bounds), entry_bytes(database), int(partners.entries.max()))
 
 
-def entry_bytes(problem: Problem) -> int:
-    """An entry is a rank and a flag. Two bytes are the least, so that one can hold half of a run's length."""
-    return max(2, (2 * problem.items - 1).bit_length() + 7 >> 3)
+def entry_bytes(database: ConditionalDatabase) -> int:
+    """An entry is a rank and a flag. Two bytes are the least, so that one can hold half of a segment's length."""
+    return max(2, (2 * database.items - 1).bit_length() + 7 >> 3)
 
 
-def project(site: Site, stored: Stored, problem: Problem, partners: Partners, grouping: Grouping) -> Partitions:
-    partitions = new_partitions(site.scratch, len(grouping.bounds) - 1, site.share(0.01, MIB))
-    is_owner = np.zeros(problem.items, np.bool_)
-    is_owner[: problem.leading] = partners.entries > 0
-    buffer_entries, spares = site.share(0.02, 2 * MIB), Spares()
+def project(
+    context: Context, shard: Shard, database: ConditionalDatabase, partners: Partners, grouping: Grouping
+) -> Partitions:
+    partitions = new_partitions(context.scratch, len(grouping.bounds) - 1, context.share(0.01, MIB))
+    is_owner = np.zeros(database.items, np.bool_)
+    is_owner[: database.leading] = partners.entries > 0
+    buffer_entries, pool = context.share(0.02, 2 * MIB), BufferPool()
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
         tile = np.empty(_TILE + int(baskets.lengths.max()) + LANES, np.uint32)
         with (
-            spares.lend(len(baskets.items) + _PREFETCH_ROWS, np.int64) as spans,
-            spares.lend(_buffer_bytes(buffer_entries, len(tile), grouping.width), np.uint8) as runs,
+            pool.lend(len(baskets.items) + _PREFETCH_ROWS, np.int64) as spans,
+            pool.lend(_buffer_bytes(buffer_entries, len(tile), grouping.width), np.uint8) as segments,
         ):
-            index, entries = _Index(np.zeros(problem.items + 2, np.int64), spans), Narrow(runs, grouping.width)
+            index, entries = _Index(np.zeros(database.items + 2, np.int64), spans), Narrow(segments, grouping.width)
             _index_rows(baskets, is_owner, partners.both_ways, index)
-            starts, row = np.empty(problem.leading + 1, np.int64), 0
-            while row < index.offsets[problem.leading]:
-                site.check()
+            starts, row = np.empty(database.leading + 1, np.int64), 0
+            while row < index.offsets[database.leading]:
+                context.check()
                 row = _deliver(baskets.items, index, row, partners, buffer_entries, tile, entries, starts)
                 cuts = starts[grouping.bounds] * grouping.width
-                dealer.deal(runs, cuts[:-1], cuts[1:])
+                writer.write(segments, cuts[:-1], cuts[1:])
 
-    site.scratch.expect(int(partners.entries.sum()) * grouping.width // site.sites)
+    context.scratch.expect(int(partners.entries.sum()) * grouping.width // context.workers)
     with (
-        site.buffers(grouping.width * buffer_entries + site.share(0.05, 8 * MIB)),
-        Dealer(partitions, site.working // 3) as dealer,
+        context.buffers(grouping.width * buffer_entries + context.share(0.05, 8 * MIB)),
+        PartitionWriter(partitions, context.working // 3) as writer,
     ):
         if is_owner.any():
-            sweep(site, stored, problem, visit, shortest=2, most_items=1024 * KIB)
+            sweep(context, shard, database, visit, shortest=2, most_items=1024 * KIB)
     return partitions
 
 
 def _buffer_bytes(enough: int, tile: int, width: int) -> int:
-    """`_deliver` may start a run, and add a whole tile to it, just before it has enough entries."""
+    """`_deliver` may start a segment, and add a whole tile to it, just before it has enough entries."""
     return (enough + 2 * HEADER + tile) * width + WORD_PADDING
 
 
-class Runs(NamedTuple):
-    """The runs in a partition: whose projection each is part of, and where its entries lie."""
+class Segments(NamedTuple):
+    """The segments in a partition: whose projection each is part of, and where its entries lie."""
 
     owners: I64
     spans: I64
 
     @classmethod
-    def within(cls, entries: Narrow) -> "Runs":
+    def within(cls, entries: Narrow) -> "Segments":
         """In order of their owners."""
-        count = _find_runs(entries, cls(np.empty(0, np.int64), np.empty(0, np.int64)))
-        runs = cls(np.empty(count, np.int64), np.empty(count, np.int64))
-        _find_runs(entries, runs)
-        order = runs.owners.astype(np.min_scalar_type(runs.owners.max(initial=0))).argsort(kind="stable")
-        return cls(runs.owners[order], runs.spans[order])
+        count = _find_segments(entries, cls(np.empty(0, np.int64), np.empty(0, np.int64)))
+        segments = cls(np.empty(count, np.int64), np.empty(count, np.int64))
+        _find_segments(entries, segments)
+        order = segments.owners.astype(np.min_scalar_type(segments.owners.max(initial=0))).argsort(kind="stable")
+        return cls(segments.owners[order], segments.spans[order])
 
 
 def gather_spans(entries: Narrow, spans: I64, width: int = 4) -> U8:
@@ -150,10 +152,10 @@ def gather_spans(entries: Narrow, spans: I64, width: int = 4) -> U8:
     return gathered.data
 
 
-def as_baskets(entries: U32, labels: U32, counts: I64) -> Sets:
-    """Turns the entries into labels in place, and adds each column's occurrences to `counts`."""
+def as_baskets(entries: U32, ids: U32, counts: I64) -> Sets:
+    """Turns the entries into ids in place, and adds each column's occurrences to `counts`."""
     offsets = np.empty(len(entries) + 1, np.int64)
-    return Sets(entries, offsets[: _relabel(Sets(entries, offsets), labels, counts) + 1])
+    return Sets(entries, offsets[: _columns_to_ids(Sets(entries, offsets), ids, counts) + 1])
 
 
 class _Index(NamedTuple):
@@ -202,7 +204,7 @@ def _keep_partners(rows: U32, flags: U8, entries: Narrow, size: int) -> int:
 def _deliver(
     items: U32, index: _Index, row: int, partners: Partners, enough: int, tile: U32, entries: Narrow, starts: I64
 ) -> int:
-    """Writes runs from the index's `row` on, until `enough` entries are written. Returns the next row.
+    """Writes segments from the index's `row` on, until `enough` entries are written. Returns the next row.
 
     Rows are first copied whole and then filtered in one flat loop, since a loop per row is mispredicted.
     """
@@ -235,26 +237,29 @@ def _deliver(
 
 
 @kernel
-def _find_runs(entries: Narrow, runs: Runs) -> int:
-    """Returns their number, and fills `runs` if it has room."""
+def _find_segments(entries: Narrow, segments: Segments) -> int:
+    """Returns their number, and fills `segments` if it has room."""
     position = count = 0
     while position * entries.width < len(entries.data):
         length = number_at(entries, position + 1) << _HALF_BITS | number_at(entries, position + 2)
-        if count < len(runs.owners):
-            runs.owners[count], runs.spans[count] = number_at(entries, position), (position + HEADER) << 32 | length
+        if count < len(segments.owners):
+            segments.owners[count], segments.spans[count] = (
+                number_at(entries, position),
+                (position + HEADER) << 32 | length,
+            )
         position += HEADER + length
         count += 1
     return count
 
 
 @kernel
-def _relabel(baskets: Sets, labels: U32, counts: I64) -> int:
+def _columns_to_ids(baskets: Sets, ids: U32, counts: I64) -> int:
     """Returns the number of baskets."""
     rows = 0
     for position in range(len(baskets.items)):
         entry = baskets.items[position]
         column = unsigned(entry >> 1)
-        baskets.items[position], baskets.offsets[unsigned(rows)] = labels[column], position
+        baskets.items[position], baskets.offsets[unsigned(rows)] = ids[column], position
         counts[column] += 1
         rows += entry & 1
     baskets.offsets[rows] = len(baskets.items)

@@ -13,7 +13,7 @@ from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
 from streamfim.mining.counting import BitBlock
-from streamfim.mining.database import ALL, Goal, Prefix, Problem
+from streamfim.mining.database import ALL, ConditionalDatabase, Goal, Prefix
 from streamfim.mining.list_nodes import NodeRows, open_rows, rows_of_child
 from streamfim.mining.nodes import (
     NO_ROOM,
@@ -27,8 +27,8 @@ from streamfim.mining.nodes import (
     can_grow,
     report,
 )
-from streamfim.mining.reporter import Families, Findings
-from streamfim.runtime.context import Site
+from streamfim.mining.reporter import CompactItemsets, Reporter
+from streamfim.runtime.context import Context
 
 _FINISHED, _PAUSED = -1, -2
 _WORK_PER_CALL = 50_000_000
@@ -43,30 +43,30 @@ _BYTES_PER_PATH_ITEM = 36
 
 
 class Roots(NamedTuple):
-    """Projections to search. Root i is the item of rank `owners[i]`, or the whole problem if that is -1."""
+    """Projections to search. Root i is the item of rank `owners[i]`, or the whole database if that is -1."""
 
     entries: Narrow
     spans: I64
     span_offsets: I64
     owners: I64
     supports: I64
-    labels: I64
+    ids: I64
     leading: int
 
     @classmethod
-    def of(cls, problem: Problem, entries: Narrow, spans: I64, span_offsets: I64, owners: I64) -> "Roots":
-        # One more than its support keeps the whole problem from having perfect extensions of its own.
-        supports = np.where(owners < 0, problem.prefix.support + 1, problem.counts[owners])
-        return cls(entries, spans, span_offsets, owners, supports, problem.labels.astype(np.int64), problem.leading)
+    def of(cls, database: ConditionalDatabase, entries: Narrow, spans: I64, span_offsets: I64, owners: I64) -> "Roots":
+        # One more than its support keeps the whole database from having perfect extensions of its own.
+        supports = np.where(owners < 0, database.prefix.support + 1, database.counts[owners])
+        return cls(entries, spans, span_offsets, owners, supports, database.ids.astype(np.int64), database.leading)
 
 
 Defer = Callable[[tuple[int, int], Prefix, NodeRows], None]
-"""Takes a node that is too large for the arena, to be mined afterwards as a problem of its own."""
+"""Takes a node that is too large for the arena, to be mined afterwards as a database of its own."""
 
 
-def arena_limit(site: Site) -> int:
+def arena_limit(context: Context) -> int:
     """The bytes of tables that one thread may hold."""
-    return site.share(0.25, _LARGEST_ARENA)
+    return context.share(0.25, _LARGEST_ARENA)
 
 
 def _arena_words(limit: int, items: int) -> int:
@@ -77,16 +77,16 @@ def _arena_words(limit: int, items: int) -> int:
 class Searcher:
     """One thread's search."""
 
-    def __init__(self, site: Site, problem: Problem, findings: Findings, table_bytes: int) -> None:
-        self._site, self._problem, self._findings = site, problem, findings
-        limit = min(arena_limit(site), table_bytes + 8 * MIB)
-        prefix, items = problem.prefix, problem.items + 1
+    def __init__(self, context: Context, database: ConditionalDatabase, reporter: Reporter, table_bytes: int) -> None:
+        self._context, self._database, self._reporter = context, database, reporter
+        limit = min(arena_limit(context), table_bytes + 8 * MIB)
+        prefix, items = database.prefix, database.items + 1
         longest = items + len(prefix.fixed) + len(prefix.perfect)
-        families = site.share(0.0005, 32 * KIB)
-        words = site.ledger.zeros(SEARCH, _arena_words(limit, items), np.int64)
-        site.ledger.charge(SEARCH, _BYTES_PER_OUTPUT_ROW * families + _BYTES_PER_PATH_ITEM * longest, self)
+        compact = context.share(0.0005, 32 * KIB)
+        words = context.ledger.zeros(SEARCH, _arena_words(limit, items), np.int64)
+        context.ledger.charge(SEARCH, _BYTES_PER_OUTPUT_ROW * compact + _BYTES_PER_PATH_ITEM * longest, self)
         # The kernel pauses once the output has no room for two itemsets of every item.
-        labels = np.empty(_USUAL_LENGTH * families + 2 * longest, np.uint32)
+        ids = np.empty(_USUAL_LENGTH * compact + 2 * longest, np.uint32)
         self.space = Workspace(
             words=words,
             halves=words.view(np.uint32),
@@ -97,7 +97,7 @@ class Searcher:
             perfect=np.resize(prefix.perfect, longest),
             keys=np.empty(items, np.int64),
             per_column=np.zeros(3 * items, np.uint32),
-            found=Families._make([labels, *np.empty((2, families), np.uint32), np.empty(families, np.int64)]),
+            found=CompactItemsets._make([ids, *np.empty((2, compact), np.uint32), np.empty(compact, np.int64)]),
         )
         self.space.state["limit"] = limit // 8
         self.space.nodes[["fixed", "perfect", "top"]][0] = len(prefix.fixed), len(prefix.perfect), 1
@@ -107,19 +107,19 @@ class Searcher:
         self._run(roots, task, defer)
 
     def open_root(self, roots: Roots) -> None:
-        """For the whole problem, whose children threads then share out with `search_children`."""
+        """For the whole database, whose children threads then share out with `search_children`."""
         self.space.state[["depth", "next_root"]] = 0, 0
-        status = _search(self.space, roots, self._findings.goal, 0)
+        status = _search(self.space, roots, self._reporter.goal, 0)
         assert status in (_FINISHED, _PAUSED), "the plan checks that the whole problem fits"
         self.space.nodes["tail"][1] *= self.space.state["depth"][0]
 
     def place_root(self, block: BitBlock) -> None:
-        """As `open_root`, for a problem that has been packed into bits."""
-        problem, node, width = self._problem, self.space.nodes[1:2], block.matrix.shape[1]
+        """As `open_root`, for a database that has been packed into bits."""
+        database, node, width = self._database, self.space.nodes[1:2], block.matrix.shape[1]
         node[:] = self.space.nodes[0]
         arrays: dict[str, np.ndarray] = {
-            "labels": problem.labels,
-            "slots": np.append(np.arange(problem.items), problem.counts[: problem.leading]),
+            "ids": database.ids,
+            "slots": np.append(np.arange(database.items), database.counts[: database.leading]),
             "mask": np.full(width, -1),
             "shifts": block.shifts,
             "table": block.matrix.reshape(-1),
@@ -128,7 +128,7 @@ class Searcher:
             node[name] = node["top"] if len(array) or name != "shifts" else 0
             self.space.words[node["top"][0] :][: len(array)] = array
             node["top"] += len(array)
-        node[["tail", "columns", "is_bits", "width", "merge_at"]] = (problem.leading, problem.items, 1, width, NEVER)
+        node[["tail", "columns", "is_bits", "width", "merge_at"]] = (database.leading, database.items, 1, width, NEVER)
 
     def search_children(self, roots: Roots, start: int, stop: int, task: int, defer: Defer) -> None:
         self.space.nodes[["next_child", "last_child"]][1] = start, min(stop, self.space.nodes["tail"][1])
@@ -138,18 +138,18 @@ class Searcher:
     def _run(self, roots: Roots, task: int, defer: Defer) -> None:
         space, status, piece = self.space, _PAUSED, 0
         while status != _FINISHED:
-            self._site.check()
-            work = _WORK_PER_CALL // (100 if self._findings.can_rise else 1)
-            status = _search(space, roots, self._findings.goal, work)
+            self._context.check()
+            work = _WORK_PER_CALL // (100 if self._reporter.can_rise else 1)
+            status = _search(space, roots, self._reporter.goal, work)
             piece += 1
             if status == NO_ROOM:
-                raise self._site.budget.shortage("a search this deep", 4 * self._site.budget.capacity)
+                raise self._context.budget.shortage("a search this deep", 4 * self._context.budget.capacity)
             if status == TOO_LARGE:
                 defer((task, piece), *self._refused_node(roots))
-            families, labels = space.state[["families", "labels"]][0].tolist()
-            found = Families._make([space.found.labels[:labels], *(column[:families] for column in space.found[1:])])
-            self._findings.add((task, piece), found)
-            space.state[["families", "labels"]] = 0, 0
+            compact, ids = space.state[["compact", "ids"]][0].tolist()
+            found = CompactItemsets._make([space.found.ids[:ids], *(column[:compact] for column in space.found[1:])])
+            self._reporter.add((task, piece), found)
+            space.state[["compact", "ids"]] = 0, 0
 
     def _refused_node(self, roots: Roots) -> tuple[Prefix, NodeRows]:
         space = self.space
@@ -158,20 +158,20 @@ class Searcher:
         if depth:
             child = parent.next_child - 1
             start, stop = space.words[parent.table + child :][:2]
-            labels = space.words[parent.labels :][: parent.columns]
-            rows = NodeRows(space.entries, space.words[start:stop], labels, child, child)
+            ids = space.words[parent.ids :][: parent.columns]
+            rows = NodeRows(space.entries, space.words[start:stop], ids, child, child)
         else:
             start, stop = roots.span_offsets[next_root - 1 :][:2]
             owner = roots.owners[next_root - 1]
-            rows = NodeRows(roots.entries, roots.spans[start:stop], roots.labels, owner, owner)
+            rows = NodeRows(roots.entries, roots.spans[start:stop], roots.ids, owner, owner)
         return Prefix(int(node.support), space.path[: node.fixed].copy(), space.perfect[: node.perfect].copy()), rows
 
 
 @helper
-def _begin(space: Workspace, parent: Node, node: Node, label: int, support: int) -> None:
-    """A label of -1 adds no item."""
-    space.path[unsigned(parent.fixed)] = label
-    node.support, node.fixed, node.perfect = support, parent.fixed + (label >= 0), parent.perfect
+def _begin(space: Workspace, parent: Node, node: Node, item_id: int, support: int) -> None:
+    """An id of -1 adds no item."""
+    space.path[unsigned(parent.fixed)] = item_id
+    node.support, node.fixed, node.perfect = support, parent.fixed + (item_id >= 0), parent.perfect
     node.tail, node.next_child, node.top = 0, 0, parent.top
 
 
@@ -179,7 +179,7 @@ def _begin(space: Workspace, parent: Node, node: Node, label: int, support: int)
 def _rows_of_root(roots: Roots, root: int) -> NodeRows:
     start, owner = roots.span_offsets[root], roots.owners[root]
     spans = part(roots.spans, start, roots.span_offsets[root + 1] - start)
-    return NodeRows(roots.entries, spans, roots.labels, roots.leading if owner < 0 else owner, owner)
+    return NodeRows(roots.entries, spans, roots.ids, roots.leading if owner < 0 else owner, owner)
 
 
 @kernel
@@ -193,7 +193,7 @@ def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
     state, words, found = space.state[0], space.words, space.found
     stop_at = state.work + work
     while state.work <= stop_at:
-        if state.families == len(found.counts) or state.labels + 2 * len(space.path) > len(found.labels):
+        if state.compact == len(found.counts) or state.ids + 2 * len(space.path) > len(found.ids):
             return _PAUSED
         if state.depth + 1 == len(space.nodes):
             return NO_ROOM
@@ -204,7 +204,7 @@ def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
                 return _FINISHED
             state.next_root += 1
             owner = roots.owners[child]
-            _begin(space, parent, node, -1 if owner < 0 else roots.labels[owner], roots.supports[child])
+            _begin(space, parent, node, -1 if owner < 0 else roots.ids[owner], roots.supports[child])
         elif parent.next_child >= parent.last_child:
             state.depth -= 1
             continue
@@ -214,8 +214,8 @@ def _search(space: Workspace, roots: Roots, goal: Goal, work: int) -> int:
             child = parent.next_child
             parent.next_child += 1
             slots = part(words, parent.slots, 2 * parent.columns)
-            label = part(words, parent.labels + slots[unsigned(child)], 1)[0]
-            _begin(space, parent, node, label, slots[unsigned(parent.columns + child)])
+            item_id = part(words, parent.ids + slots[unsigned(child)], 1)[0]
+            _begin(space, parent, node, item_id, slots[unsigned(parent.columns + child)])
         state.work += NODE_STEPS
         if node.support < goal.min_count:
             continue

@@ -1,123 +1,120 @@
-"""A sweep over stored baskets, which are recoded to a problem's ranks as they are read."""
+"""A sweep over stored baskets, which are recoded to a database's ranks as they are read."""
 
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
 from streamfim.arrays.narrow import Narrow, number_at
 from streamfim.arrays.sets import Sets, offsets_of, ranges_within
-from streamfim.arrays.sorting import sort_labels
+from streamfim.arrays.sorting import sort_ascending
+from streamfim.dataset.dataset import Column, Shard
 from streamfim.jit.intrinsics import LANES, part, popcount, sort_lanes, values_below
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U32, unsigned
 from streamfim.memory.budget import MIB
-from streamfim.mining.database import Problem
-from streamfim.runtime.context import Site
-from streamfim.scratch.spool import Key, Spool
+from streamfim.mining.database import ConditionalDatabase
+from streamfim.runtime.context import Context
 
 _REQUIRED = NONE - 1
 _BYTES_PER_ITEM = 20
 _LONGEST_COUNTED = 256
 
 
-@dataclass
-class Stored:
-    baskets: Spool
-    """Blocks of items, the baskets' lengths, and the items' edition. Further arrays may follow."""
-    labels: Spool | None = None
-    """Each edition's labels. Without them, the items are labels already."""
-
-    def add(self, key: Key, baskets: Sets, edition: int = 0, *more: np.ndarray) -> None:
-        self.baskets.put(key, baskets.items, baskets.lengths, np.array([edition]), *more)
-
-
 class Recoder:
-    """Reads stored baskets as sorted ranks, without the items that have none."""
+    """Reads a shard's baskets as sorted ranks, without the items that have none."""
 
-    def __init__(self, site: Site, stored: Stored, problem: Problem, shortest: int) -> None:
+    def __init__(self, context: Context, shard: Shard, database: ConditionalDatabase, shortest: int) -> None:
         """Baskets that are left with fewer than `shortest` items are dropped."""
-        self._stored = stored
-        self._shortest = shortest
-        self._required = len(problem.required)
-        highest = max(problem.labels.max(initial=0), problem.required.max(initial=0))
-        self._ranks = np.full(int(highest) + 2, NONE, np.uint32)
-        self._ranks[problem.labels] = np.arange(problem.items)
-        self._ranks[problem.required] = _REQUIRED
-        self._editions = {} if stored.labels is None else {int(row[0]): row for row in stored.labels.directory}
-        self._recent: dict[int, U32] = {}
-        self._most_recent = 2 * site.threads
-        self._lock = threading.Lock()
+        self._shortest, self._required = shortest, len(database.required)
+        highest = max(database.ids.max(initial=0), database.required.max(initial=0))
+        ranks = np.full(int(highest) + 2, NONE, np.uint32)
+        ranks[database.ids] = np.arange(database.items)
+        ranks[database.required] = _REQUIRED
+        self._items = _ColumnRanks(context, shard.items, ranks)
+        self._columns = [_ColumnRanks(context, one, ranks) for one in shard.columns.values() if one.ids is not None]
+        self.index = self._items.index
+        """Of the shard's blocks."""
+        self.sizes = sum((column.index["length"] for column in self._columns), self.index["length"])
+        """The items in each block, before any is dropped."""
 
-    def read(self, entries: I64) -> Sets:
-        """The blocks that these rows of the directory describe, as one, with each basket in order.
-
-        `LANES` items can be read past its end.
-        """
-        items, offsets = np.empty(entries[:, 4].sum() + LANES, np.uint32), [np.zeros(1, np.int64)]
-        ranked = np.empty(entries[:, 4].max() + LANES, np.uint32)
-        for entry in entries:
-            numbers, lengths, edition, *_ = self._stored.baskets.read(entry, widen=False)
+    def read(self, blocks: range) -> Sets:
+        """These blocks as one. Its items are followed by `LANES` of padding."""
+        items, offsets = np.empty(self.sizes[blocks].sum() + LANES, np.uint32), [np.zeros(1, np.int64)]
+        for block in blocks:
+            ranked, lengths = self._items.read(block)
+            for column in self._columns:
+                ranked, lengths = np.insert(ranked, lengths.cumsum(), column.read(block)[0][:-LANES]), lengths + 1
             ends = np.full(len(lengths) + 1, offsets[-1][-1])
-            _rank(Narrow.of(numbers), self._ranks_of(int(edition[0])), ranked[: len(numbers)])
-            kept = _arrange(ranked, lengths.astype(np.int64), self._required, self._shortest, Sets(items, ends))
+            kept = _arrange(ranked, lengths, self._required, self._shortest, Sets(items, ends))
             offsets += [ends[1 : kept + 1]] if kept else []
         return Sets(items[: offsets[-1][-1]], np.concatenate(offsets))
 
-    def _ranks_of(self, edition: int) -> U32:
-        """Neighbouring blocks come from as many editions as there were threads to read them."""
-        if self._stored.labels is None:
+
+class _ColumnRanks:
+    """Reads an encoded column's numbers as ranks."""
+
+    def __init__(self, context: Context, column: Column, ranks: U32) -> None:
+        self._column, self._ranks, self.index = column, ranks, column.blocks.index
+        self._id_entries = {} if column.ids is None else column.ids.by_key()
+        self._recent: dict[int, U32] = {}
+        self._most_recent = 2 * context.threads
+        self._lock = threading.Lock()
+
+    def read(self, block: int) -> tuple[U32, I64]:
+        """The ranks, with `LANES` of padding, and the lengths of the sets."""
+        numbers, lengths, dictionary_number = self._column.blocks.read(self.index[block], widen=False)
+        ranked = np.empty(len(numbers) + LANES, np.uint32)
+        _rank(Narrow.of(numbers), self._ranks_of(int(dictionary_number[0])), ranked[:-LANES])
+        return ranked, lengths.astype(np.int64)
+
+    def _ranks_of(self, dictionary_number: int) -> U32:
+        """Neighbouring blocks come from as many local dictionaries as there were threads to read them."""
+        if self._column.ids is None:
             return self._ranks
         with self._lock:
-            ranks = self._recent.pop(edition, None)
+            ranks = self._recent.pop(dictionary_number, None)
             if ranks is None:
-                (labels,) = self._stored.labels.read(self._editions[edition])
-                ranks = self._ranks.take(labels, mode="clip")
-            self._recent[edition] = ranks
+                (ids,) = self._column.ids.read(self._id_entries[dictionary_number, 0])
+                ranks = self._ranks.take(ids, mode="clip")
+            self._recent[dictionary_number] = ranks
             if len(self._recent) > self._most_recent:
                 del self._recent[next(iter(self._recent))]
         return ranks
 
 
-def chunks_of(stored: Stored, most_items: int) -> Iterator[I64]:
-    directory = stored.baskets.directory
-    for start, stop in ranges_within(offsets_of(directory[:, 4]), most_items):
-        yield directory[start:stop]
-
-
 def sweep(
-    site: Site,
-    stored: Stored,
-    problem: Problem,
+    context: Context,
+    shard: Shard,
+    database: ConditionalDatabase,
     visit: Callable[[Sets, int, int], object],
     shortest: int = 1,
     most_items: int = MIB // 2,
 ) -> None:
     """Call `visit(baskets, thread, chunk)` with every basket, on all threads."""
-    recoder, most_items = Recoder(site, stored, problem, shortest), site.share(0.1 / _BYTES_PER_ITEM, most_items)
-    site.profile.begin_sweep(stored.baskets.tape.size)
+    recoder, most_items = Recoder(context, shard, database, shortest), context.share(0.1 / _BYTES_PER_ITEM, most_items)
+    context.profile.begin_sweep(shard.nbytes)
 
-    def work(task: tuple[int, I64], thread: int) -> None:
-        chunk, entries = task
-        baskets = recoder.read(entries)
+    def work(task: tuple[int, tuple[int, int]], thread: int) -> None:
+        chunk, (start, stop) = task
+        baskets = recoder.read(range(start, stop))
         if baskets.size:
             visit(baskets, thread, chunk)
-        site.profile.advance(int(entries[:, 3].sum()))
+        context.profile.advance(int(recoder.index["nbytes"][start:stop].sum()))
 
-    with site.buffers(_BYTES_PER_ITEM * min(most_items, int(stored.baskets.directory[:, 4].sum()))):
-        site.each(enumerate(chunks_of(stored, most_items)), work)
+    with context.buffers(_BYTES_PER_ITEM * min(most_items, int(recoder.sizes.sum()))):
+        context.each(enumerate(ranges_within(offsets_of(recoder.sizes), most_items)), work)
 
 
-def count_items(site: Site, stored: Stored, problem: Problem) -> tuple[I64, int]:
+def count_ranks(context: Context, shard: Shard, database: ConditionalDatabase) -> tuple[I64, int]:
     """Each rank's count and the number of baskets, among those that hold the required items."""
-    counts, baskets = np.zeros((site.threads, problem.items), np.int64), [0] * site.threads
+    counts, baskets = np.zeros((context.threads, database.items), np.int64), [0] * context.threads
 
     def visit(chunk: Sets, thread: int, index: int) -> None:
-        counts[thread] += np.bincount(chunk.items, minlength=problem.items)
+        counts[thread] += np.bincount(chunk.items, minlength=database.items)
         baskets[thread] += chunk.size
 
-    sweep(site, stored, problem, visit, shortest=0)
+    sweep(context, shard, database, visit, shortest=0)
     return counts.sum(axis=0), sum(baskets)
 
 
@@ -156,7 +153,7 @@ def _arrange_long(basket: U32, arranged: U32) -> tuple[int, int]:
         kept += rank < _REQUIRED
         held += rank == _REQUIRED
     if kept > _LONGEST_COUNTED:
-        sort_labels(part(arranged, 0, kept))
+        sort_ascending(part(arranged, 0, kept))
         return kept, held
     # An item's place is the number of smaller ones, which vector compares count without a branch.
     whole = kept - kept % LANES

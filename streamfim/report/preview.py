@@ -7,8 +7,8 @@ import numpy as np
 
 from streamfim.report.tables import Row
 from streamfim.results.ordering import Order, first_rows
-from streamfim.results.result_set import Listing
-from streamfim.results.rows import Rows, all_rows
+from streamfim.results.result_set import ResultSet
+from streamfim.results.rows import ResultRows, all_rows
 
 _MOST_ITEMS = 40
 _MOST_CHARACTERS = 300
@@ -16,20 +16,20 @@ _ITEMS_KEPT = _MOST_CHARACTERS // len("a, ") + 1
 """Enough that a set which has lost items is also too long as text, and so is shown as cut."""
 
 
-def leading_rows(listing: Listing, count: int, is_ordered: bool) -> Iterator[Rows]:
+def leading_rows(result_set: ResultSet, count: int, is_ordered: bool) -> Iterator[ResultRows]:
     """Itemsets by count and rules by lift, unless they have an order of their own."""
-    if count and not is_ordered and listing.metadata.content in ("itemsets", "rules"):
-        yield first_rows(listing, Order.by_column(listing, listing.strength), count)
+    if count and not is_ordered and result_set.metadata.content in ("itemsets", "rules"):
+        yield first_rows(result_set, Order.by_column(result_set, result_set.strength), count)
         return
-    for rows in all_rows(listing.parts) if count else ():
+    for rows in all_rows(result_set.parts) if count else ():
         yield rows.slice(0, min(count, rows.size))
         if (count := count - rows.size) <= 0:
             return
 
 
-def preview(listing: Listing, count: int, is_ordered: bool) -> list[Row]:
+def preview(result_set: ResultSet, count: int, is_ordered: bool) -> list[Row]:
     """Long sets and long names end in an ellipsis."""
-    short = listing.with_parts(lambda: (map(_with_short_sets, part) for part in listing.parts()), listing.size)
+    short = result_set.with_parts(lambda: (map(_with_short_sets, part) for part in result_set.parts()), result_set.size)
     return [
         {name: _shortened(value) for name, value in row.items()}
         for rows in leading_rows(short, count, is_ordered)
@@ -38,12 +38,12 @@ def preview(listing: Listing, count: int, is_ordered: bool) -> list[Row]:
     ]
 
 
-def _with_short_sets(rows: Rows) -> Rows:
+def _with_short_sets(rows: ResultRows) -> ResultRows:
     sets = rows.sets
     if sets.lengths.max(initial=0) <= _ITEMS_KEPT:
         return rows
     places = np.arange(len(sets.items)) - np.repeat(sets.offsets[:-1], sets.lengths)
-    return Rows(sets.keeping(places < _ITEMS_KEPT), rows.figures)
+    return ResultRows(sets.keeping(places < _ITEMS_KEPT), rows.statistics)
 
 
 def _shortened(value: Any) -> Any:

@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-import streamfim
-from streamfim.config.job import flag_of
 from streamfim.escapes import printable
 from streamfim.job_run import Run
 from streamfim.memory.budget import format_bytes
+from streamfim.options.options import flag_of
 from streamfim.report.tables import Row, html_table, pass_rows
 from streamfim.results.destination import REPORT_FORMATS, check_writable, format_of, replacing
-from streamfim.results.result_set import Listing
+from streamfim.results.measures import Measures
+from streamfim.results.result_set import ResultSet
 from streamfim.results.rows import all_rows
-from streamfim.scheduler.frequent_items import Items
+from streamfim.scheduler.name_counts import NameCounts
 from streamfim.scheduler.read import Input
 from streamfim.system import high_water_bytes, resident_bytes
+from streamfim.version import VERSION
 
 REPORT_FORMAT = 1
 LISTED_ROWS = 300
@@ -46,7 +47,7 @@ class Report(dict[str, Any]):
         return html_table(pass_rows(self["passes"]), caption)
 
 
-def input_facts(read: Input, items: Items | None) -> dict[str, Any]:
+def input_facts(read: Input, items: NameCounts | None) -> dict[str, Any]:
     described = {
         "read_as": read.facts.descriptions,
         "skipped": dict(read.facts.skipped),
@@ -59,11 +60,11 @@ def input_facts(read: Input, items: Items | None) -> dict[str, Any]:
 
 
 def report_of(run: Run, results: int | None, digest: dict[str, Any]) -> Report:
-    profile, budget = run.site.profile, run.site.budget
+    profile, budget = run.context.profile, run.context.budget
     passes = [Report(dataclasses.asdict(record)) for record in profile.passes]
     job = dataclasses.replace(run.job, memory=budget.total, threads=budget.threads)
     return Report(
-        {"format": REPORT_FORMAT, "streamfim": streamfim.__version__, "job": job.as_document(), "min_count": None}
+        {"format": REPORT_FORMAT, "streamfim": VERSION, "job": job.as_document(), "min_count": None}
         | run.facts
         | {
             "results": results,
@@ -77,19 +78,19 @@ def report_of(run: Run, results: int | None, digest: dict[str, Any]) -> Report:
             "timeline": [list(sample) for sample in profile.timeline],
         }
         | digest
-        | run.team.facts
+        | run.executor.facts
     )
 
 
 def peak_bytes(run: Run) -> int:
     """In a caller's process the high-water mark may be from before the call."""
-    sampled = max((record.peak_rss_bytes for record in run.site.profile.passes), default=0)
+    sampled = max((record.peak_rss_bytes for record in run.context.profile.passes), default=0)
     return max(sampled, 0 if run.outside else high_water_bytes() or resident_bytes())
 
 
-def digest(listing: Listing, strongest: list[Row]) -> dict[str, Any]:
+def digest(result_set: ResultSet, strongest: list[Row]) -> dict[str, Any]:
     """What the page draws. Its size does not grow with the result."""
-    content, search = listing.metadata.content, listing.metadata.search
+    content, search = result_set.metadata.content, result_set.metadata.search
     # JSON has no infinity.
     listed = [{name: "inf" if value == math.inf else value for name, value in row.items()} for row in strongest]
     found: dict[str, Any] = {"content": content, "strongest": listed}
@@ -97,16 +98,16 @@ def digest(listing: Listing, strongest: list[Row]) -> dict[str, Any]:
         return found
     sizes: Counter[int] = Counter()
     rules, lifts = np.zeros((2, (_GRID + 1) ** 2))
-    least = math.log(min(0.5, search.min_count / listing.catalog.baskets))
-    for rows in all_rows(listing.parts):
+    least = math.log(min(0.5, search.min_count / result_set.dictionary.baskets))
+    for rows in all_rows(result_set.parts):
         lengths, counts = np.unique(rows.lengths, return_counts=True)
         sizes.update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
         if content != "itemsets":
-            count, left, right = rows.figures[:, :3].T
-            column = np.rint(_GRID * np.log(count / listing.catalog.baskets) / least).clip(0, _GRID).astype(int)
-            cells = column * (_GRID + 1) + np.rint(_GRID * count / left).astype(int)
+            measures = Measures(rows.statistics, result_set.dictionary.baskets)
+            column = np.rint(_GRID * np.log(measures["support"]) / least).clip(0, _GRID).astype(int)
+            cells = column * (_GRID + 1) + np.rint(_GRID * measures["confidence"]).astype(int)
             rules += np.bincount(cells, minlength=len(rules))
-            np.maximum.at(lifts, cells, count / left * listing.catalog.baskets / right)
+            np.maximum.at(lifts, cells, measures["lift"])
     found["by_size"] = {str(size): count for size, count in sorted(sizes.items())}
     found["rule_grid"] = [
         {
@@ -132,11 +133,12 @@ def write_report(report: Callable[[], Report], path: str) -> None:
         file.write(text.encode())
 
 
-def headline(listing: Listing) -> str:
-    content, baskets, search = listing.metadata.content, listing.metadata.baskets, listing.metadata.search
+def headline(result_set: ResultSet) -> str:
+    content, baskets, search = result_set.metadata.content, result_set.metadata.baskets, result_set.metadata.search
     kind = search.kind if search else "all"
     what = "rules" if content == "model" else content if kind == "all" else f"{kind} {content}"
-    text = f"{listing.size:,} {what[:-1] if listing.size == 1 else what} from {baskets:,} basket{'s' * (baskets != 1)}"
+    what = what[:-1] if result_set.size == 1 else what
+    text = f"{result_set.size:,} {what} from {baskets:,} basket{'s' * (baskets != 1)}"
     if search:
         text += f", at count {search.min_count:,} or more ({100 * search.min_count / baskets:.3g}%)"
     return text + "."
@@ -155,23 +157,23 @@ def how_read(facts: dict[str, Any]) -> list[str]:
     return lines
 
 
-def sentences(run: Run, listing: Listing) -> str:
-    budget, job, peak = run.site.budget, run.job, peak_bytes(run) - run.outside
-    lines = [*how_read(run.facts), *filter(None, [run.facts.get("note")]), headline(listing)]
+def sentences(run: Run, result_set: ResultSet) -> str:
+    budget, peak = run.context.budget, peak_bytes(run) - run.outside
+    lines = [*how_read(run.facts), *filter(None, [run.facts.get("note")]), headline(result_set)]
     lines[-1] += f" Peak memory {format_bytes(peak)} of {format_bytes(budget.total)}."
-    if not listing.size and job.command in ("mine", "rules"):
-        lines.append(f"Nothing passed the thresholds. {_looser(run, listing)}".strip())
+    if not result_set.size and result_set.metadata.content in ("itemsets", "rules"):
+        lines.append(f"Nothing passed the thresholds. {_looser(run, result_set)}".strip())
     return "\n".join(lines)
 
 
-def _looser(run: Run, listing: Listing) -> str:
+def _looser(run: Run, result_set: ResultSet) -> str:
     """Advice that names only what this job can loosen."""
-    job, search = run.job, listing.metadata.search
+    job, search = run.job, result_set.metadata.search
     has_baskets = "input" in run.facts
     support = "--min-support" if job.support else "--min-count"
     can_lower = search is not None and search.min_count > 1
     lower = [support] * (can_lower and has_baskets) + ["--min-confidence"] * (
-        job.command == "rules" and job.min_confidence > 0
+        result_set.metadata.content == "rules" and job.min_confidence > 0
     )
     limits = ["min_lift", "min_interest", "max_p_value", "min_length", "include", "antecedent", "consequent"]
     ways = [f"a lower {' or '.join(lower)}"] if lower else []

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from streamfim import system
-from streamfim.config.job import FORMATS
+from streamfim import atomic, system
 from streamfim.errors import InputError, OutputClosed, StreamfimError
+from streamfim.options.options import FORMATS
 
 STANDARD_OUTPUT = "-"
 REPORT_FORMATS = ("json", "html")
@@ -94,19 +94,14 @@ def _drafting(target: Path) -> Iterator[IO[bytes]]:
     if not lock.acquire():
         raise StreamfimError(f"Another run is writing {target}.")
     try:
-        draft.unlink(missing_ok=True)
-        # Closed before it is renamed, which Windows does not allow an open file.
-        with draft.open("xb") as file:
+        with atomic.writing(target, draft) as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
             file.flush()
             if target.exists():
                 os.fsync(file.fileno())
-        draft.replace(target)
     finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
         lock.release()
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -11,13 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamfim.arrays.arrow import is_list, view
+from streamfim.arrays.batching import rebatched
 from streamfim.arrays.sets import offsets_of
 from streamfim.arrays.spans import Spans
 from streamfim.jit.types import I64
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.results.checksum import ChecksummedSink
-from streamfim.results.result_set import Listing
+from streamfim.results.result_set import ResultSet
 
 _CHUNKS_PER_GROUP = 24
 _FOOTER_BYTES_PER_COLUMN = 2500
@@ -25,19 +25,22 @@ _FOOTER_BYTES_PER_COLUMN = 2500
 _FOOTER_SHARE = 0.35
 
 
-def write_parquet(listing: Listing, file: IO[bytes]) -> int:
-    site, catalog, counted = listing.site, listing.catalog, ChecksummedSink(file)
-    chunk_bytes = max(1, min(site.working // 3, 48 * MIB) // _CHUNKS_PER_GROUP)
+def write_parquet(result_set: ResultSet, file: IO[bytes]) -> int:
+    context, dictionary, counted = result_set.context, result_set.dictionary, ChecksummedSink(file)
+    chunk_bytes = max(1, min(context.working // 3, 48 * MIB) // _CHUNKS_PER_GROUP)
     # Every row group repeats the whole dictionary, so it is only worth having if it is small.
-    if catalog.keys.type == pa.string() and catalog.keys.nbytes <= min(chunk_bytes, 32 * listing.size):
-        listing = dataclasses.replace(listing, catalog=dataclasses.replace(catalog, as_codes=True))
-    schema = listing.schema
+    if dictionary.names.type == pa.string() and dictionary.names.nbytes <= min(chunk_bytes, 32 * result_set.size):
+        result_set = dataclasses.replace(result_set, dictionary=dataclasses.replace(dictionary, as_codes=True))
+    schema = result_set.schema
     paths = (field.name + ".list.element" * is_list(field.type) for field in schema if field.type != pa.float64())
     options = {"use_dictionary": list(paths), "write_statistics": False, "store_schema": False}
     options["write_page_checksum"] = True
-    chunks = _even_chunks(listing.mapped(lambda batch: (batch, _weights(batch))), chunk_bytes)
+    weighed = result_set.mapped(lambda batch: (batch, _weights(batch)))
+    chunks = rebatched(weighed, chunk_bytes, lambda batch, start, stop: batch[start:stop], pa.concat_batches)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(site.ledger.reserve(BUFFERS, min(1024 * listing.size, _CHUNKS_PER_GROUP * chunk_bytes)))
+        stack.enter_context(
+            context.ledger.reserve(BUFFERS, min(1024 * result_set.size, _CHUNKS_PER_GROUP * chunk_bytes))
+        )
         sink = stack.enter_context(pa.BufferedOutputStream(pa.PythonFile(counted, "w"), MIB // 2))
         writer = stack.enter_context(pq.ParquetWriter(sink, schema, **options))
         writer.add_key_value_metadata(schema.metadata)
@@ -46,9 +49,9 @@ def write_parquet(listing: Listing, file: IO[bytes]) -> int:
             if not len(group):
                 break
             if number == 0:
-                stack.enter_context(_room_for_footer(listing, -(-listing.size // len(group))))
+                stack.enter_context(_room_for_footer(result_set, -(-result_set.size // len(group))))
             writer.write_table(group, len(group))
-            site.profile.advance(len(group))
+            context.profile.advance(len(group))
             del group
         counted.hold_ending()
         writer.close()
@@ -57,27 +60,13 @@ def write_parquet(listing: Listing, file: IO[bytes]) -> int:
     return counted.size
 
 
-def _room_for_footer(listing: Listing, groups: int) -> contextlib.AbstractContextManager[None]:
-    budget = listing.site.budget
-    size = groups * len(listing.schema) * _FOOTER_BYTES_PER_COLUMN * budget.working // budget.capacity
+def _room_for_footer(result_set: ResultSet, groups: int) -> contextlib.AbstractContextManager[None]:
+    budget = result_set.context.budget
+    size = groups * len(result_set.schema) * _FOOTER_BYTES_PER_COLUMN * budget.working // budget.capacity
     if size > _FOOTER_SHARE * budget.capacity:
-        what = f"the footer of a Parquet file of {listing.size:,} rows"
+        what = f"the footer of a Parquet file of {result_set.size:,} rows"
         raise budget.shortage(what, size, _FOOTER_SHARE, "write CSV or JSON Lines")
-    return listing.site.ledger.reserve(BUFFERS, size)
-
-
-def _even_chunks(batches: Iterator[tuple[pa.RecordBatch, I64]], most_bytes: int) -> Iterator[pa.RecordBatch]:
-    """Cut by the rows' own sizes, so that the file does not depend on how threads happened to batch them."""
-    held, room = list[pa.RecordBatch](), most_bytes
-    for batch, weights in batches:
-        while weights[-1] - weights[0] >= room:
-            rows = int(weights.searchsorted(weights[0] + room))
-            yield pa.concat_batches([*held, batch.slice(0, rows)])
-            held, room, batch, weights = [], most_bytes, batch.slice(rows), weights[rows:]
-        held += [batch] if batch.num_rows else []
-        room -= weights[-1] - weights[0]
-    if held:
-        yield pa.concat_batches(held)
+    return result_set.context.ledger.reserve(BUFFERS, size)
 
 
 def _weights(batch: pa.RecordBatch) -> I64:

@@ -1,44 +1,61 @@
 """Results as numbers, before they get their names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.arrays.sets import Sets, members, offsets_of, ranges_within
-from streamfim.arrays.sorting import sort_labels
+from streamfim.arrays.sets import Sets, members, offsets_of
+from streamfim.arrays.sorting import sort_ascending
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, Bools, I64Matrix, unsigned
 from streamfim.memory.budget import KIB
-from streamfim.runtime.context import Site
-from streamfim.scratch.spool import Block, Key, Spool
+from streamfim.runtime.context import Context
+from streamfim.scratch.spool import Block, Entry, Index, Key, Spool, batches
+
+COUNT, ANTECEDENT_COUNT, CONSEQUENT_COUNT, IMPROVEMENT = range(4)
+"""The columns of `statistics`. An itemset has only the first. The last holds a double's bits, if it was asked for."""
 
 
-class Rows(NamedTuple):
+class ResultRows(NamedTuple):
+    """Some itemsets or rules."""
+
     sets: Sets
-    """Each row's sets of labels, in ascending order: one for an itemset, two for a rule."""
-    figures: I64Matrix
-    """The count, and for a rule those of its antecedent and its consequent."""
+    """Each row's sets of ids, in ascending order: one for an itemset, two for a rule."""
+    statistics: I64Matrix
 
     @classmethod
-    def none(cls, figures: int) -> "Rows":
-        return cls(Sets(np.empty(0, np.uint32), np.zeros(1, np.int64)), np.empty((0, figures), np.int64))
+    def none(cls, statistics: int) -> "ResultRows":
+        return cls(Sets(np.empty(0, np.uint32), np.zeros(1, np.int64)), np.empty((0, statistics), np.int64))
 
     @classmethod
-    def of_block(cls, block: Block) -> "Rows":
-        labels, lengths, figures = block
-        return cls(Sets.from_lengths(labels, lengths), figures)
+    def of_block(cls, block: Block) -> "ResultRows":
+        ids, lengths, statistics = block
+        return cls(Sets.from_lengths(ids, lengths), statistics)
 
     @classmethod
-    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+    def read(cls, spool: Spool, entries: Iterable[Entry]) -> "ResultRows":
+        return cls.joined([cls.of_block(spool.read(entry)) for entry in entries])
+
+    @classmethod
+    def joined(cls, pieces: Sequence["ResultRows"]) -> "ResultRows":
         if len(pieces) == 1:
             return pieces[0]
-        return cls(Sets.joined([rows.sets for rows in pieces]), np.concatenate([rows.figures for rows in pieces]))
+        return cls(Sets.joined([rows.sets for rows in pieces]), np.concatenate([rows.statistics for rows in pieces]))
 
     @property
     def size(self) -> int:
-        return len(self.figures)
+        return len(self.statistics)
+
+    @property
+    def counts(self) -> I64:
+        return self.statistics[:, COUNT]
+
+    @property
+    def rule_counts(self) -> I64Matrix:
+        """The count, the antecedent's and the consequent's."""
+        return self.statistics[:, :IMPROVEMENT]
 
     @property
     def sides(self) -> int:
@@ -51,59 +68,46 @@ class Rows(NamedTuple):
     def side(self, index: int) -> Sets:
         return self.sets if self.sides <= 1 else take_sets(self.sets, np.arange(index, self.sets.size, self.sides))
 
-    def slice(self, start: int, stop: int) -> "Rows":
-        return Rows(self.sets.slice(start * self.sides, stop * self.sides), self.figures[start:stop])
+    def slice(self, start: int, stop: int) -> "ResultRows":
+        return ResultRows(self.sets.slice(start * self.sides, stop * self.sides), self.statistics[start:stop])
 
-    def take(self, rows: I64) -> "Rows":
+    def take(self, rows: I64) -> "ResultRows":
         sets = (rows[:, None] * self.sides + np.arange(self.sides)).ravel()
-        return Rows(take_sets(self.sets, sets), self.figures[rows])
+        return ResultRows(take_sets(self.sets, sets), self.statistics[rows])
 
-    def select(self, wanted: Bools) -> "Rows":
+    def select(self, wanted: Bools) -> "ResultRows":
         return self if wanted.all() else self.take(np.flatnonzero(wanted))
 
     def store(self, spool: Spool, key: Key = (0, 0)) -> None:
         if self.size:
-            spool.put(key, self.sets.items, self.sets.lengths, self.figures)
+            spool.put(key, self.sets.items, self.sets.lengths, self.statistics)
 
 
-Parts = Callable[[], Iterator[Iterator[Rows]]]
+Parts = Callable[[], Iterator[Iterator[ResultRows]]]
 """Rows in order, which can be gone through many times. Threads can take a part each."""
 
 
-def piece_labels(site: Site) -> int:
-    """How many labels a thread works on at a time. All its arrays take at most `BYTES_PER_LABEL` for each."""
-    return max(8, site.share(0.25 / BYTES_PER_LABEL, 512 * KIB))
+def piece_items(context: Context) -> int:
+    """How many ids a thread works on at a time. All its arrays take at most `BYTES_PER_ITEM_ID` for each."""
+    return max(8, context.share(0.25 / BYTES_PER_ITEM_ID, 512 * KIB))
 
 
-BYTES_PER_LABEL = 96
+BYTES_PER_ITEM_ID = 96
 
 
-def stored_parts(site: Site, spool: Spool) -> Parts:
-    def read(entries: I64) -> Iterator[Rows]:
-        yield Rows.joined([Rows.of_block(spool.read(entry)) for entry in entries])
+def stored_parts(context: Context, spool: Spool) -> Parts:
+    def read(entries: Index) -> Iterator[ResultRows]:
+        yield ResultRows.read(spool, entries)
 
-    def parts() -> Iterator[Iterator[Rows]]:
-        directory = spool.directory
-        return (
-            read(directory[start:stop])
-            for start, stop in ranges_within(offsets_of(directory[:, 4]), piece_labels(site))
-        )
-
-    return parts
+    return lambda: map(read, batches(spool.index, piece_items(context)))
 
 
-def all_rows(parts: Parts) -> Iterator[Rows]:
+def all_rows(parts: Parts) -> Iterator[ResultRows]:
     return (rows for part in parts() for rows in part if rows.size)
 
 
-def for_each_piece(site: Site, parts: Parts, work: Callable[[Rows, Key], object]) -> None:
-    def run(task: tuple[int, Iterator[Rows]], thread: int) -> None:
-        for piece, rows in enumerate(task[1]):
-            site.check()
-            if rows.size:
-                work(rows, (task[0], piece))
-
-    site.each(enumerate(parts()), run)
+def for_each_piece(context: Context, parts: Parts, work: Callable[[ResultRows, Key], object]) -> None:
+    context.each_piece(parts(), lambda rows, key, thread: rows.size and work(rows, key))
 
 
 def take_sets(sets: Sets, indices: I64) -> Sets:
@@ -125,4 +129,4 @@ def _take_sets(sets: Sets, indices: I64, taken: Sets) -> None:
 @kernel
 def sort_sets(sets: Sets) -> None:
     for row in range(len(sets.offsets) - 1):
-        sort_labels(members(sets, row))
+        sort_ascending(members(sets, row))

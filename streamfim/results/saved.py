@@ -3,6 +3,7 @@
 Other programs may have filtered or rewritten the file, so nothing in it is taken on trust.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,36 +11,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfim.arrays.arrow import is_list, view
-from streamfim.arrays.name_table import Names
+from streamfim.arrays.name_table import NameTable
 from streamfim.arrays.sets import Sets
 from streamfim.arrays.spans import Spans, check_lengths
-from streamfim.config.job import MEASURES
 from streamfim.dataset import item_counts
-from streamfim.dataset.cleaning import CLASS_MARK
-from streamfim.dataset.item_dictionary import Catalog
+from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.errors import InputError
-from streamfim.jit.types import I64, I64Matrix
+from streamfim.jit.types import I64, U32, I64Matrix
 from streamfim.memory.ledger import BUFFERS
+from streamfim.options.options import MEASURES
 from streamfim.results import checksum
 from streamfim.results.metadata import LaterFormat, Metadata
-from streamfim.results.rows import BYTES_PER_LABEL, Rows, piece_labels, sort_sets, take_sets
-from streamfim.results.writers import concatenated
-from streamfim.runtime.context import Site
+from streamfim.results.rows import BYTES_PER_ITEM_ID, ResultRows, piece_items, sort_sets, take_sets
+from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
 from streamfim.sources.files import stamp, unreadable
 from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
 
-_COMMANDS = {"itemsets": "mine", "rules": "rules", "model": "train --class-column COLUMN"}
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class Saved:
     """A Parquet file of results, open and with its metadata checked."""
 
-    def __init__(self, site: Site, path: str, *contents: str) -> None:
-        """The file must hold one of `contents`."""
-        self._site, self.path = site, path
-        advice = f"Make one with: streamfim {_COMMANDS[contents[0]]} INPUT -o FILE.parquet"
+    def __init__(self, context: Context, path: str, contents: Sequence[str], advice: str) -> None:
+        """The file must hold one of `contents`. `advice` says how to make one that does."""
+        self._context, self.path = context, path
         not_ours = InputError(f"{path} is not a Parquet file of {contents[0]} that streamfim wrote. {advice}")
         try:
             if not stamp(path) or not _starts_as_parquet(path):
@@ -47,7 +44,7 @@ class Saved:
             self.is_as_written = self._has_checksum()
         except OSError as error:
             raise unreadable(path, error) from None
-        self._file = ParquetFile(site, path)
+        self._file = ParquetFile(context, path)
         with self._file.translating_errors():
             described, self._column_names = self._file.schema.metadata or {}, self._file.schema.names
         if METADATA_KEY.encode() not in described:
@@ -66,38 +63,36 @@ class Saved:
         self.extra = () if is_itemsets else tuple(name for name in MEASURES if name in self._column_names)
         """The extra measures. All but `improvement` are worked out again from the counts."""
 
-    def load(self) -> tuple[Catalog, Spool, int]:
+    def load(self) -> tuple[ItemDictionary, Spool, int]:
         """The items, the rows, and their number."""
-        site, content, size = self._site, self.metadata.content, 0
-        names, numbered = Names(site.ledger), site.spool()
+        context, content, size = self._context, self.metadata.content, 0
+        names, classes, numbered = NameTable(context.ledger), NameTable(context.ledger), context.spool()
         columns = [*self._set_columns, *self._count_columns, *(name for name in self.extra if name == "improvement")]
         for column in columns:
             if self._column_names.count(column) != 1:
                 raise self.refusal(f"it must have one column named {column}")
-        with site.recording(f"read {content}", reads="source") as record, self._file.translating_errors():
-            site.profile.begin_sweep(Path(self.path).stat().st_size)
+        with context.recording(f"read {content}", reads="source") as record, self._file.translating_errors():
+            context.profile.begin_sweep(Path(self.path).stat().st_size)
             kind = self._item_type()
-            with site.ledger.reserve(BUFFERS, BYTES_PER_LABEL * piece_labels(site)):
-                for batch in self._file.batches(columns, piece_labels(site) // 2):
+            with context.ledger.reserve(BUFFERS, BYTES_PER_ITEM_ID * piece_items(context)):
+                for batch in self._file.batches(columns, piece_items(context) // 2):
                     if batch.num_rows:
-                        self._rows(batch, names, kind).store(numbered)
+                        self._rows(batch, names, classes, kind).store(numbered)
                     size += batch.num_rows
                 if size != self._file.metadata.num_rows:
                     raise self.refusal(f"it has {size:,} rows, but its footer says {self._file.metadata.num_rows:,}")
-                keys = names.spans.to_arrow(kind)
-                del names
-                keys.validate(full=True)
-                catalog = Catalog.in_order(keys, np.zeros(len(keys), np.int64), self.metadata.baskets)
-                item_counts.hold_item_table(site, catalog.keys, catalog)
-                labels, spool = view(pc.sort_indices(keys)).argsort().astype(np.uint32), site.spool()
-                for stored in map(Rows.of_block, numbered):
-                    rows = Rows(Sets(labels[stored.sets.items], stored.sets.offsets), stored.figures)
+                dictionary, ids = self._dictionary(names, classes, kind)
+                del names, classes
+                item_counts.hold_item_table(context, dictionary.names, dictionary)
+                spool = context.spool()
+                for stored in map(ResultRows.of_block, numbered):
+                    rows = ResultRows(Sets(ids[stored.sets.items], stored.sets.offsets), stored.statistics)
                     sort_sets(rows.sets)
                     if not self.is_as_written and _repeats_an_item(rows):
                         raise self.refusal("a row has the same item twice")
                     rows.store(spool)
-            record.bytes_read = site.profile.progress.done
-        return catalog, spool, size
+            record.bytes_read = context.profile.progress.done
+        return dictionary, spool, size
 
     def refusal(self, fault: str) -> InputError:
         return InputError(f"{self.path} is damaged or has been edited: {fault}.")
@@ -119,15 +114,33 @@ class Saved:
             kinds.add(pa.int64() if pa.types.is_integer(kind) else pa.string())
         return kinds.pop() if len(kinds) == 1 and self.metadata.content != "model" else pa.string()
 
-    def _rows(self, batch: pa.RecordBatch, names: Names, kind: pa.DataType) -> Rows:
-        sides = Sets.joined([self._numbered(batch, column, names, kind) for column in self._set_columns])
+    def _dictionary(self, names: NameTable, classes: NameTable, kind: pa.DataType) -> tuple[ItemDictionary, U32]:
+        """Also the id of each number that `_rows` gave."""
+        ids, parts = np.empty(2 * max(len(names), len(classes)), np.uint32), []
+        for parity, (table, first_id) in enumerate([(names, len(classes)), (classes, 0)]):
+            values = table.spans.to_arrow(kind)
+            values.validate(full=True)
+            ids[parity::2][: len(values)] = first_id + view(pc.sort_indices(values)).argsort()
+            parts.append(ItemDictionary.in_order(values, np.zeros(len(values), np.int64), self.metadata.baskets))
+        return parts[0].after_classes(parts[1]), ids
+
+    def _rows(self, batch: pa.RecordBatch, names: NameTable, classes: NameTable, kind: pa.DataType) -> ResultRows:
+        """Items get even numbers and a model's classes odd ones, since an item may have the name of a class."""
+        columns = []
+        for column in self._set_columns:
+            is_class = column == "consequent" and self.metadata.content == "model"
+            sets = self._numbered(batch, column, classes if is_class else names, kind)
+            if is_class and sets.lengths.max() > 1:
+                raise self.refusal("a rule has more than one class")
+            columns.append(Sets(2 * sets.items + is_class, sets.offsets))
+        sides = Sets.joined(columns)
         by_row = np.arange(sides.size).reshape(len(self._set_columns), -1).T.ravel()
-        figures = [self._numbers(batch, column, pa.int64()) for column in self._count_columns]
-        if not are_possible(np.column_stack(figures), self.metadata.baskets):
+        statistics = [self._numbers(batch, column, pa.int64()) for column in self._count_columns]
+        if not are_possible(np.column_stack(statistics), self.metadata.baskets):
             raise self.refusal(f"it has counts that {self.metadata.baskets:,} baskets cannot give")
         if "improvement" in self.extra:
-            figures.append(self._numbers(batch, "improvement", pa.float64()))
-        return Rows(take_sets(sides, by_row), np.column_stack(figures))
+            statistics.append(self._numbers(batch, "improvement", pa.float64()))
+        return ResultRows(take_sets(sides, by_row), np.column_stack(statistics))
 
     def _numbers(self, batch: pa.RecordBatch, column: str, kind: pa.DataType) -> I64:
         """The bits of the column as `kind`, to which it must convert without loss."""
@@ -145,17 +158,13 @@ class Saved:
         except pa.ArrowInvalid:
             raise self.refusal(f"its column {column} has values that are not whole numbers") from None
 
-    def _numbered(self, batch: pa.RecordBatch, column: str, names: Names, kind: pa.DataType) -> Sets:
+    def _numbered(self, batch: pa.RecordBatch, column: str, names: NameTable, kind: pa.DataType) -> Sets:
         lists = batch.column(column)
         lengths, values = view(pc.list_value_length(lists)), lists.flatten()
         if values.type != kind and getattr(values.type, "value_type", None) != kind:
             values = values.cast(kind)
         if lists.null_count or not lengths.all() or not Spans.of_arrow(values).lengths.all():
             raise self.refusal(f"its column {column} has an empty set or an empty name")
-        if column == "consequent" and self.metadata.content == "model":
-            if lengths.max() > 1:
-                raise self.refusal("a rule has more than one class")
-            values = concatenated(CLASS_MARK, values.cast(pa.string()))
         spans = Spans.of_arrow(values)
         check_lengths(spans)
         return Sets.from_lengths(names.add(spans), lengths)
@@ -171,7 +180,7 @@ def are_possible(counts: I64Matrix, baskets: int) -> bool:
     return bool(((both <= np.minimum(left, right)) & (left - both <= baskets - right)).all())
 
 
-def _repeats_an_item(rows: Rows) -> bool:
+def _repeats_an_item(rows: ResultRows) -> bool:
     """On one side, or on both sides of a rule."""
     whole = Sets(rows.sets.items.copy(), np.ascontiguousarray(rows.sets.offsets[:: rows.sides]))
     sort_sets(whole)

@@ -15,20 +15,20 @@ from streamfim.arrays.spans import Spans
 from streamfim.errors import InputError
 from streamfim.results.metadata import MINED
 from streamfim.results.parquet import write_parquet
-from streamfim.results.result_set import Listing
+from streamfim.results.result_set import ResultSet
 
 
-def write(listing: Listing, file: IO[bytes], form: str) -> int:
+def write(result_set: ResultSet, file: IO[bytes], form: str) -> int:
     """Returns the number of bytes."""
-    if form == "txt" and listing.metadata.content not in MINED:
-        raise InputError(f"FIMI text cannot hold {listing.metadata.content}. Write Parquet, CSV or JSON Lines.")
+    if form == "txt" and result_set.metadata.content not in MINED:
+        raise InputError(f"FIMI text cannot hold {result_set.metadata.content}. Write Parquet, CSV or JSON Lines.")
     if form == "parquet":
-        return write_parquet(listing, file)
-    size = file.write((",".join(listing.schema.names) + "\n").encode()) if form == "csv" else 0
+        return write_parquet(result_set, file)
+    size = file.write((",".join(result_set.schema.names) + "\n").encode()) if form == "csv" else 0
     render = {"csv": _csv, "jsonl": _json_lines, "txt": _fimi}[form]
-    for rows, text in listing.mapped(lambda batch: (batch.num_rows, render(batch))):
+    for rows, text in result_set.mapped(lambda batch: (batch.num_rows, render(batch))):
         size += file.write(text)
-        listing.site.profile.advance(rows)
+        result_set.context.profile.advance(rows)
     return size
 
 

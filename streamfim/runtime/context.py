@@ -1,4 +1,4 @@
-"""One machine's part in a run: its threads, its memory and its scratch space."""
+"""What a pass runs in."""
 
 import contextlib
 import threading
@@ -12,7 +12,7 @@ from streamfim.memory.ledger import BUFFERS, Ledger
 from streamfim.runtime.profile import Pass, Profile, Progress
 from streamfim.scratch.folder import WorkFolder
 from streamfim.scratch.spill_buffer import Scratch
-from streamfim.scratch.spool import Spool
+from streamfim.scratch.spool import Key, Spool
 
 Task = TypeVar("Task")
 Value = TypeVar("Value")
@@ -25,7 +25,9 @@ class Stopped(Exception):
     """Ends a thread whose work is no longer wanted."""
 
 
-class Site:
+class Context:
+    """The threads, memory and scratch space of one run in one process. On a cluster each worker has its own."""
+
     def __init__(
         self,
         budget: Budget,
@@ -37,7 +39,8 @@ class Site:
         self.threads = budget.threads
         self.working = budget.working
         """What passes divide up: the working memory, less what the frequent items take throughout."""
-        self.index, self.sites = place
+        self.worker, self.workers = place
+        """This worker's number, from 0, and how many there are."""
         self.ledger = Ledger(budget)
         self.scratch = Scratch(self.ledger, folder)
         self.profile = Profile(self.ledger, self.scratch.traffic, progress)
@@ -57,7 +60,7 @@ class Site:
         return self.ledger.reserve(BUFFERS, per_thread * self.threads)
 
     def spool(self) -> Spool:
-        return Spool(self.scratch.tape())
+        return Spool(self.scratch.spill_buffer())
 
     def recording(
         self, name: str, total: int | None = None, unit: str = "bytes", **facts: Any
@@ -66,12 +69,12 @@ class Site:
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
-        """Act as the only site, for a problem whose baskets are all here."""
-        place, self.index, self.sites = (self.index, self.sites), 0, 1
+        """Act as the only worker, for a database whose baskets are all here."""
+        place, self.worker, self.workers = (self.worker, self.workers), 0, 1
         try:
             yield
         finally:
-            self.index, self.sites = place
+            self.worker, self.workers = place
 
     def check(self) -> None:
         """Long loops call this between kernels, so that a failure or Ctrl-C ends them."""
@@ -100,6 +103,16 @@ class Site:
                 finished, running = futures.wait(running, _PATIENCE_SECONDS / 5, futures.FIRST_EXCEPTION)
                 for future in finished:
                     future.result()
+
+    def each_piece(self, tasks: Iterable[Iterable[Task]], work: Callable[[Task, Key, int], object]) -> None:
+        """As `each`, for tasks that come in pieces: `work(piece, key, thread)`. The keys put the pieces in order."""
+
+        def go_through(task: tuple[int, Iterable[Task]], thread: int) -> None:
+            for number, piece in enumerate(task[1]):
+                self.check()
+                work(piece, (task[0], number), thread)
+
+        self.each(enumerate(tasks), go_through)
 
     def ordered(self, tasks: Iterable[Task], work: Callable[[Task], Value]) -> Iterator[Value]:
         """`map(work, tasks)`, with each thread one task ahead of the caller."""

@@ -17,10 +17,11 @@ import mmh3
 import numpy as np
 import pyarrow as pa
 
+from streamfim import atomic
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.profile import Pass, Profile
-from streamfim.scratch.spill_buffer import Scratch, Tape
+from streamfim.scratch.spill_buffer import Scratch, SpillBuffer
 from streamfim.scratch.spool import Spool
 
 log = logging.getLogger("streamfim")
@@ -28,6 +29,8 @@ Value = TypeVar("Value")
 
 
 class Checkpoint:
+    """The finished steps of one job, in its work folder."""
+
     def __init__(self, scratch: Scratch, profile: Profile, identity: dict[str, Any], resume: bool) -> None:
         """`identity` holds all that the steps depend on, under names that can be shown to the user."""
         self._scratch, self._profile = scratch, profile
@@ -70,10 +73,11 @@ class Checkpoint:
 
     def _save(self) -> None:
         content = json.dumps({"identity": self._identity, "files": self._checksums, "steps": self._steps}).encode()
-        with self._scratch.writing():
-            draft = self._scratch.folder.new_file("draft")
-            draft.write_bytes(_checksum([content]).encode() + b"\n" + content)
-            draft.replace(self._manifest)
+        with (
+            self._scratch.writing(),
+            atomic.writing(self._manifest, self._manifest.with_suffix(".draft"), 0o600) as file,
+        ):
+            file.write(_checksum([content]).encode() + b"\n" + content)
 
     def _load(self) -> None:
         if not self._manifest.exists():
@@ -96,18 +100,18 @@ class Checkpoint:
         match value:
             case None | bool() | int() | float() | str():
                 return value
-            case Tape():
+            case SpillBuffer():
                 file = value.persist()
                 if file.name not in self._checksums:
                     self._checksums[file.name] = _checksum(_blocks(file))
-                return {"tape": file.name}
+                return {"spill": file.name}
             case Spool():
-                return {"spool": self._encoded([value.tape, value.directory])}
+                return {"spool": self._encoded([value.spill_buffer, value.index.view(np.int64)])}
             case np.ndarray():
-                tape = self._scratch.tape()
-                tape.persist()
-                tape.append(value)
-                return {"array": [self._encoded(tape), value.dtype.str, value.shape]}
+                spill_buffer = self._scratch.spill_buffer()
+                spill_buffer.persist()
+                spill_buffer.append(value)
+                return {"array": [self._encoded(spill_buffer), value.dtype.str, value.shape]}
             case pa.DataType():
                 return {"type": str(value)}
             case pa.Array():
@@ -115,6 +119,8 @@ class Checkpoint:
                 return {"arrow": self._encoded([value.type, np.frombuffer(batch, np.uint8)])}
             case Counter():
                 return {"counter": list(value.items())}
+            case dict():
+                return {"dict": [[name, self._encoded(member)] for name, member in value.items()]}
             case list() | tuple() if not hasattr(value, "_fields"):
                 return list(map(self._encoded, value))
         names = getattr(value, "_fields", None) or _field_names(value)
@@ -125,21 +131,23 @@ class Checkpoint:
         match value:
             case list():
                 return list(map(self._decoded, value))
-            case {"tape": name}:
-                tape = self._scratch.tape()
-                tape.adopt(self._manifest.with_name(name))
-                return tape
+            case {"spill": name}:
+                spill_buffer = self._scratch.spill_buffer()
+                spill_buffer.adopt(self._manifest.with_name(name))
+                return spill_buffer
             case {"spool": parts}:
                 return Spool(*self._decoded(parts))
-            case {"array": [stored, dtype, shape]}:
+            case {"array": [shard, dtype, shape]}:
                 array = self._scratch.ledger.zeros(BUFFERS, tuple(shape), np.dtype(dtype))
-                self._decoded(stored).read_into(0, array.reshape(-1).view(np.uint8))
+                self._decoded(shard).read_into(0, array.reshape(-1).view(np.uint8))
                 return array
             case {"type": name}:
                 return pa.type_for_alias(name)
             case {"arrow": parts}:
                 kind, data = self._decoded(parts)
                 return pa.ipc.read_record_batch(pa.py_buffer(data), pa.schema({"values": kind})).column(0)
+            case {"dict": pairs}:
+                return {name: self._decoded(member) for name, member in pairs}
             case {"counter": pairs}:
                 return Counter(dict(pairs))
             case {"record": [module, name, members]} if module.startswith("streamfim."):

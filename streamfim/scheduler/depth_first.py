@@ -7,20 +7,20 @@ swept once or twice, whatever the length of the itemsets.
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from streamfim.arrays.sets import Sets
+from streamfim.dataset.dataset import Dataset, Shard
+from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.jit.types import F64, I64
 from streamfim.memory.budget import MIB
 from streamfim.mining import dense, projection
 from streamfim.mining.batched import search_in_batches
-from streamfim.mining.database import ALL, Problem
-from streamfim.mining.reporter import Findings, Found, Wanted, best
+from streamfim.mining.database import ALL, ConditionalDatabase
+from streamfim.mining.reporter import Found, Reporter, Wanted, best
 from streamfim.mining.searches import Searches, fits_unprojected, unprojected_bytes
-from streamfim.mining.sweep import Stored
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.runtime.profile import Pass
-from streamfim.scheduler.executor import Team
+from streamfim.scheduler.executor import Executor
 from streamfim.scheduler.pairs import PairCounting
 from streamfim.scheduler.plan import Plan, Step
 from streamfim.scheduler.task import Task
@@ -32,151 +32,167 @@ _DISK_BEFORE_COUNTING = 128 * MIB
 
 
 def plan(task: Task) -> Plan[Found]:
-    team = task.team
-    on_sites = _plan_on_sites(task, team.each(_new_findings, task.wanted))
-    return Plan(on_sites.steps, lambda: _joined(team, on_sites.outcome(), task.wanted))
+    executor = task.executor
+    on_workers = _plan_on_workers(task, executor.each(_new_reporter, task.wanted))
+    return Plan(on_workers.steps, lambda: _joined(executor, on_workers.outcome(), task.wanted))
 
 
-def _plan_on_sites(task: Task, findings: Findings) -> Plan[Found]:
+def _plan_on_workers(task: Task, reporter: Reporter) -> Plan[Found]:
     """The last step reports every itemset, so that a checkpoint has all of them or none."""
-    team, problem, goal = task.team, task.problem, task.wanted.goal
-    if not problem.leading or problem.room(goal) < 1 + (goal.kind == ALL):
-        return Plan([], lambda: team.each(_report_counted, problem, None, findings))
-    if team.is_local and task.store == "auto":
-        if fits_unprojected(team.site, problem):
-            return _unprojected(task, findings)
-        if dense.is_dense(problem):
-            return _packed(task, findings)
+    executor, database, goal = task.executor, task.database, task.wanted.goal
+    if not database.leading or database.room(goal) < 1 + (goal.kind == ALL):
+        return Plan([], lambda: executor.each(_report_counted, database, None, reporter))
+    if executor.is_local and task.store == "auto":
+        if fits_unprojected(executor.context, database):
+            return _unprojected(task, reporter)
+        if dense.is_dense(database):
+            return _packed(task, reporter)
     counting = PairCounting(task)
-    if goal.kind == ALL and problem.room(goal) == 2:
-        return Plan([*counting.steps], lambda: team.each(_report_counted, problem, counting.pairs(), findings))
-    return _projected(task, counting, findings)
+    if goal.kind == ALL and database.room(goal) == 2:
+        return Plan([*counting.steps], lambda: executor.each(_report_counted, database, counting.pairs(), reporter))
+    return _projected(task, counting, reporter)
 
 
-def _unprojected(task: Task, findings: Findings) -> Plan[Found]:
-    problem = task.problem
+def _unprojected(task: Task, reporter: Reporter) -> Plan[Found]:
+    database = task.database
     search = Step(
         "search",
-        lambda _: _search_in_memory(task, findings, lambda searches: searches.of_baskets(task.stored)),
-        why=f"The baskets' {problem.items:,} frequent items occur {problem.entries:,} times, which fits in memory.",
-        memory=unprojected_bytes(problem),
+        lambda _: _search_in_memory(task, reporter, lambda searches: searches.of_baskets(task.dataset.shard)),
+        why=f"The baskets' {database.items:,} frequent items occur {database.entries:,} times, which fits in memory.",
+        memory=unprojected_bytes(database),
     )
     return Plan([search], lambda: search.result)
 
 
-def _packed(task: Task, findings: Findings) -> Plan[Found]:
-    site, problem = task.team.site, task.problem
+def _packed(task: Task, reporter: Reporter) -> Plan[Found]:
+    context, database = task.executor.context, task.database
 
     def search_bits(record: Pass) -> Found:
         packed = pack.result
         if packed.fits:
-            return _search_in_memory(task, findings, lambda searches: searches.of_bits(packed.whole()))
+            return _search_in_memory(task, reporter, lambda searches: searches.of_bits(packed.whole()))
         record.why = "The bits do not fit in memory, so each sweep counts a batch of itemsets."
         return _search(
-            site, problem, task.keys, findings, lambda _: search_in_batches(site, packed.blocks, problem, findings)
+            context,
+            database,
+            task.dataset.dictionary,
+            reporter,
+            lambda _: search_in_batches(context, packed.blocks, database, reporter),
         )
 
-    why = f"{problem.items:,} frequent items fill the baskets densely, so bits are smaller than projections."
-    size = problem.items * problem.prefix.support // 8
-    pack = Step("pack baskets", lambda _: dense.pack(site, task.stored, problem), why=why, memory=size)
+    why = f"{database.items:,} frequent items fill the baskets densely, so bits are smaller than projections."
+    size = database.items * database.prefix.support // 8
+    pack = Step("pack baskets", lambda _: dense.pack(context, task.dataset.shard, database), why=why, memory=size)
     search = Step("search", search_bits, memory=size)
     return Plan([pack, search], lambda: search.result)
 
 
-def _projected(task: Task, counting: PairCounting, findings: Findings) -> Plan[Found]:
-    team, stored, problem = task.team, task.stored, task.problem
+def _projected(task: Task, counting: PairCounting, reporter: Reporter) -> Plan[Found]:
+    executor, shard, database = task.executor, task.dataset.shard, task.database
 
     def project_baskets(record: Pass) -> tuple[Partitions, projection.Grouping]:
-        partners = team.each(projection.find_partners, problem, team.spread(counting.pairs()), task.wanted.goal.kind)
-        grouping = team.gather(projection.group_ranks, problem, partners)[0]
-        return team.shuffle(team.each(projection.project, stored, problem, partners, grouping)), grouping
+        partners = executor.each(
+            projection.find_partners, database, executor.spread(counting.pairs()), task.wanted.goal.kind
+        )
+        grouping = executor.gather(projection.group_ranks, database, partners)[0]
+        return executor.shuffle(executor.each(projection.project, shard, database, partners, grouping)), grouping
 
     def search_projections(record: Pass) -> Found:
         if task.is_last_use:
-            team.each(_discard, stored)
+            executor.each(_discard, shard)
             task.are_baskets_gone = True
         partitions, grouping = project.result
-        found = team.each(_search_projections, partitions, grouping, problem, task.keys, findings)
-        record.survivors = sum(team.gather(_size, found))
+        found = executor.each(_search_projections, partitions, grouping, database, task.dataset.dictionary, reporter)
+        record.survivors = sum(executor.gather(_size, found))
         return found
 
-    size = int(counting.choice.workload.pairs * projection.entry_bytes(problem))
+    size = int(counting.choice.workload.pairs * projection.entry_bytes(database))
     project, search = Step("project", project_baskets, memory=size), Step("search", search_projections, memory=size)
     return Plan([*counting.steps, project, search], lambda: search.result)
 
 
-def _discard(site: Site, stored: Stored) -> None:
-    stored.baskets.tape.discard()
+def _discard(context: Context, shard: Shard) -> None:
+    shard.items.blocks.spill_buffer.discard()
 
 
-def _new_findings(site: Site, wanted: Wanted) -> Findings:
-    return Findings(site.spool(), wanted)
+def _new_reporter(context: Context, wanted: Wanted) -> Reporter:
+    return Reporter(context.spool(), wanted)
 
 
-def _report_counted(site: Site, problem: Problem, pairs: Spool | None, findings: Findings) -> Found:
+def _report_counted(context: Context, database: ConditionalDatabase, pairs: Spool | None, reporter: Reporter) -> Found:
     """For itemsets so short that the counts of items, or of items and pairs, are the answer."""
-    if site.index == 0:
-        findings.add_prefix(problem)
-        if problem.room(findings.goal) >= 1:
-            items = np.arange(problem.leading, dtype=np.uint32)
-            findings.add_sets(problem, Sets.from_matrix(items[:, None]), problem.counts[items])
+    if context.worker == 0:
+        reporter.add_prefix(database)
+        if database.room(reporter.goal) >= 1:
+            items = np.arange(database.leading, dtype=np.uint32)
+            reporter.add_sets(database, Sets.from_matrix(items[:, None]), database.counts[items])
     for rarer, commoner, counts in pairs or ():
-        findings.add_sets(problem, Sets.from_matrix(np.column_stack([rarer, commoner])), counts)
-    return findings.found
+        reporter.add_sets(database, Sets.from_matrix(np.column_stack([rarer, commoner])), counts)
+    return reporter.found
 
 
-def _search_in_memory(task: Task, findings: Findings, run: Callable[[Searches], None]) -> Found:
+def _search_in_memory(task: Task, reporter: Reporter, run: Callable[[Searches], None]) -> Found:
     """Such a search is quick beside writing, so an explosion is counted, and refused, before it fills the disk."""
-    site = task.team.site
-    if findings.is_fresh and task.wanted.top is None and not task.wanted.count_only:
-        findings.most_bytes = site.working + _DISK_BEFORE_COUNTING
-        found = _search(site, task.problem, task.keys, findings, run)
-        if findings.has_stored_all:
+    context = task.executor.context
+    if reporter.is_fresh and task.wanted.top is None and not task.wanted.count_only:
+        reporter.most_bytes = context.working + _DISK_BEFORE_COUNTING
+        found = _search(context, task.database, task.dataset.dictionary, reporter, run)
+        if reporter.has_stored_all:
             return found
-        findings = _new_findings(site, task.wanted)
-    return _search(site, task.problem, task.keys, findings, run)
+        reporter = _new_reporter(context, task.wanted)
+    return _search(context, task.database, task.dataset.dictionary, reporter, run)
 
 
 def _search_projections(
-    site: Site,
+    context: Context,
     partitions: Partitions,
     grouping: projection.Grouping,
-    problem: Problem,
-    keys: pa.Array,
-    findings: Findings,
+    database: ConditionalDatabase,
+    dictionary: ItemDictionary,
+    reporter: Reporter,
 ) -> Found:
-    site.profile.begin_stage(sum(partition.tape.size for partition in partitions), "bytes")
-    return _search(site, problem, keys, findings, lambda searches: searches.of_projections(partitions, grouping))
+    context.profile.begin_stage(sum(partition.nbytes for partition in partitions), "bytes")
+    return _search(
+        context, database, dictionary, reporter, lambda searches: searches.of_projections(partitions, grouping)
+    )
 
 
-def _search(site: Site, problem: Problem, keys: pa.Array, findings: Findings, run: Callable[[Searches], None]) -> Found:
-    """What is too large for memory becomes a problem of its own, with a longer prefix."""
-    if site.index == 0:
-        findings.add_prefix(problem)
-    searches = Searches(site, problem, findings)
+def _search(
+    context: Context,
+    database: ConditionalDatabase,
+    dictionary: ItemDictionary,
+    reporter: Reporter,
+    run: Callable[[Searches], None],
+) -> Found:
+    """What is too large for memory becomes a database of its own, with a longer prefix."""
+    if context.worker == 0:
+        reporter.add_prefix(database)
+    searches = Searches(context, database, reporter)
     run(searches)
     deferred = searches.take_deferred()
     while deferred:
         node = deferred.pop(0)
-        team = Team(site)
-        with site.alone():
-            _plan_on_sites(Task(team, node.stored, node.problem, findings.wanted, keys), findings).execute(team)
-    site.profile.current.survivors = _size(site, findings.found)
-    return findings.found
+        executor = Executor(context)
+        with context.alone():
+            _plan_on_workers(
+                Task(executor, Dataset(node.shard, dictionary), node.database, reporter.wanted), reporter
+            ).execute(executor)
+    context.profile.current.survivors = _size(context, reporter.found)
+    return reporter.found
 
 
-def _size(site: Site, found: Found) -> int:
+def _size(context: Context, found: Found) -> int:
     return int(min(found.itemsets.sum(), 1 << 62))
 
 
-def _joined(team: Team, found: Found, wanted: Wanted) -> Found:
-    counts, itemsets = map(np.concatenate, zip(*team.gather(_tally, found), strict=True))
-    return Found(team.collect(team.each(_families, found)), *best(counts, itemsets, wanted.top))
+def _joined(executor: Executor, found: Found, wanted: Wanted) -> Found:
+    counts, itemsets = map(np.concatenate, zip(*executor.gather(_tally, found), strict=True))
+    return Found(executor.collect(executor.each(_compact, found)), *best(counts, itemsets, wanted.top))
 
 
-def _tally(site: Site, found: Found) -> tuple[I64, F64]:
+def _tally(context: Context, found: Found) -> tuple[I64, F64]:
     return found.counts, found.itemsets
 
 
-def _families(site: Site, found: Found) -> Spool:
-    return found.families
+def _compact(context: Context, found: Found) -> Spool:
+    return found.compact

@@ -1,10 +1,10 @@
-"""The executor of a plan. A plan is written once, against this class; `Cluster` overrides it."""
+"""The executor of a plan. A plan is written once, against this class; `DaskExecutor` overrides it."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.runtime.profile import Pass
 from streamfim.scheduler.checkpoint import Checkpoint
 from streamfim.scratch.partitions import Partitions
@@ -13,35 +13,30 @@ from streamfim.stores import Tally
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
-OnSite = Callable[Concatenate[Site, Arguments], Value]
+OnWorker = Callable[Concatenate[Context, Arguments], Value]
 
 
-class Team:
-    """The sites that hold the baskets: here, one.
+class Executor:
+    """The workers that hold the baskets: here, one.
 
-    What `each` returns stays on the sites. A plan may only pass it to further calls, where each
-    site gets its own.
+    What `each` returns stays on the workers. A plan may only pass it to further calls, where each
+    worker gets its own.
     """
 
     size = 1
     is_local = True
 
-    def __init__(self, site: Site, checkpoint: Checkpoint | None = None) -> None:
-        self.site = site
+    def __init__(self, context: Context, checkpoint: Checkpoint | None = None) -> None:
+        self.context = context
         self.facts: dict[str, Any] = {}
         """For the report."""
         self._checkpoint = checkpoint
         self._scope = ""
-        self._unnamed = 0
 
     def each(
-        self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
+        self, function: OnWorker[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
     ) -> Value:
-        return function(self.site, *arguments, **named)
-
-    def remembered(self, compute: Callable[[], Value]) -> Value:
-        self._unnamed += 1
-        return self.checkpointed(str(self._unnamed), compute)
+        return function(self.context, *arguments, **named)
 
     def checkpointed(self, name: str, compute: Callable[[], Value]) -> Value:
         """For work that a resumed run does not do again. The name is unique within its scope."""
@@ -59,29 +54,29 @@ class Team:
     @contextlib.contextmanager
     def recording(self, name: str, **facts: Any) -> Iterator[Pass]:
         """A pass that spans several calls."""
-        with self.site.recording(name, **facts) as record:
+        with self.context.recording(name, **facts) as record:
             yield record
 
     def gather(
-        self, function: OnSite[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
+        self, function: OnWorker[Arguments, Value], /, *arguments: Arguments.args, **named: Arguments.kwargs
     ) -> list[Value]:
-        """Small values, brought from each site to the plan."""
+        """Small values, brought from each worker to the plan."""
         return [self.each(function, *arguments, **named)]
 
     def shuffle(self, partitions: Partitions) -> Partitions:
-        """Moves partition i, from every site, to site i modulo their number."""
+        """Moves partition i, from every worker, to worker i modulo their number."""
         return partitions
 
     def collect(self, spool: Spool) -> Spool:
-        """The sites' blocks, in one spool on the plan's own site."""
+        """The workers' blocks, in one spool on the plan's own worker."""
         return spool
 
     def spread(self, spool: Spool) -> Spool:
-        """A copy for every site of the blocks that any site has."""
+        """A copy for every worker of the blocks that any worker has."""
         return spool
 
     def combine(self, tally: Tally) -> None:
-        """Merges the other sites' tallies into that of site 0."""
+        """Merges the other workers' tallies into that of worker 0."""
 
     def dismiss(self) -> None:
         """The plan needs the baskets no more."""

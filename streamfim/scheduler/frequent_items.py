@@ -1,89 +1,81 @@
 """Between the first pass and the second: which items are frequent."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
-from streamfim.config.job import Job, flag_of
 from streamfim.dataset import bins, item_counts
 from streamfim.dataset.cleaning import normalised_texts
-from streamfim.dataset.item_dictionary import Catalog
-from streamfim.errors import InputError, did_you_mean
-from streamfim.mining.sweep import Stored
-from streamfim.runtime.context import Site
-from streamfim.scheduler.executor import Team
-from streamfim.scheduler.read import Input, Spooled
-from streamfim.scratch.spool import Spool
+from streamfim.dataset.dataset import CLASS, Dataset, Shard
+from streamfim.dataset.item_dictionary import ItemDictionary
+from streamfim.errors import InputError, LimitError, did_you_mean
+from streamfim.options.options import Options, flag_of
+from streamfim.runtime.context import Context
+from streamfim.scheduler.executor import Executor
+from streamfim.scheduler.name_counts import NameCounts
+from streamfim.scheduler.read import Input, column_of
 
 log = logging.getLogger("streamfim")
 
 ITEM_OPTIONS = ("include", "exclude", "antecedent", "consequent")
 _NAMES_TO_SUGGEST_FROM = 20_000
+_BYTES_PER_CLASS = 600
+"""The budget that a class with a long name needs, since the item table may take only half of it."""
 
 
 @dataclass
-class Items:
-    """Every item of the input, with its count."""
+class Counted:
+    """Every item and class of the input, with its count."""
 
-    editions: Spool
-    totals: Spool
-    histogram: Counter[int]
+    shard: Shard
+    """With its numbers in bins."""
+    items: NameCounts
+    classes: NameCounts | None
     bins: list[bins.Bins]
 
-    @property
-    def distinct(self) -> int:
-        return self.histogram.total()
 
-    def count_of_nth(self, place: int) -> int:
-        """Or that of the rarest item, if there are fewer."""
-        counts = sorted(self.histogram, reverse=True)
-        reached = np.cumsum([self.histogram[count] for count in counts]).searchsorted(place)
-        return counts[min(int(reached), len(counts) - 1)] if counts else 1
-
-    def frequent(self, min_count: int) -> int:
-        return sum(items for count, items in self.histogram.items() if count >= min_count)
-
-
-def total_items(team: Team, job: Job, read: Input) -> Items:
-    with team.recording("count items") as record:
-        editions, cuts = team.each(_editions, read.spooled), []
-        bin_count = job.bins if job.bins is not None else bins.USUAL_BINS * bool(job.class_column)
-        if job.bins and read.facts.layout != "table":
+def count_items(executor: Executor, options: Options, read: Input) -> Counted:
+    with executor.recording("count items") as record:
+        shard, cuts = read.shard, []
+        bin_count = options.bins if options.bins is not None else bins.USUAL_BINS * bool(options.class_column)
+        if options.bins and read.facts.layout != "table":
             raise InputError(f"--bins cuts the columns of --layout table, but this input's is {read.facts.layout}.")
         if bin_count and read.facts.layout == "table":
             columns = [name for name in read.facts.columns if name != read.facts.class_column]
-            values = team.gather(bins.numeric_values, editions, normalised_texts(columns, job.fold_case))
-            cuts = bins.choose(values, bin_count)
-            editions = team.each(item_counts.rename_all, editions, bins.Binning(cuts))
-        parts = team.gather(item_counts.partition_count, read.edition_bytes)[0]
-        totals = team.each(item_counts.add_up, team.shuffle(team.each(item_counts.scatter_counts, editions, parts)))
-        items = Items(editions, totals, sum(team.gather(item_counts.histogram, totals), Counter()), cuts)
+            columns, values = normalised_texts(columns, options.fold_case), executor.each(column_of, shard)
+            cuts = bins.choose(executor.gather(bins.Distributions, values, columns), bin_count)
+            shard = executor.each(in_bins, shard, cuts)
+        items, classes = NameCounts.of(executor, executor.each(column_of, shard), read.facts.kind), None
+        if options.class_column:
+            classes = NameCounts.of(executor, executor.each(column_of, shard, CLASS), pa.string())
         record.candidates = items.distinct
-        if not job.per_class_support:
-            record.survivors = items.frequent(job.threshold(read.baskets))
-    return items
+        if not options.per_class_support:
+            record.survivors = items.frequent(options.threshold(read.baskets))
+    return Counted(shard, items, classes, cuts)
 
 
-def named_items(job: Job, option: str) -> list[str]:
-    given = getattr(job, option)
-    return list(dict.fromkeys(normalised_texts(given, job.fold_case))) if given else []
+def in_bins(context: Context, shard: Shard, cuts: list[bins.Bins]) -> Shard:
+    return Shard(item_counts.renamed(context, shard.items, bins.Binning(cuts)), shard.columns) if cuts else shard
 
 
-def check_names(team: Team, job: Job, read: Input, items: Items) -> None:
-    wanted = {option: named_items(job, option) for option in ITEM_OPTIONS}
+def named_items(options: Options, option: str) -> list[str]:
+    given = getattr(options, option)
+    return list(dict.fromkeys(normalised_texts(given, options.fold_case))) if given else []
+
+
+def check_names(executor: Executor, options: Options, counted: Counted) -> None:
+    wanted, items = {option: named_items(options, option) for option in ITEM_OPTIONS}, counted.items
     if not (names := [name for given in wanted.values() for name in given]):
         return
-    known = set().union(*team.gather(item_counts.known_names, items.totals, read.facts.kind, names))
+    columns = [items, counted.classes] if counted.classes else [items]
+    known = set().union(*(column.known(executor, names) for column in columns))
     for option, given in wanted.items():
         for name in given:
             if name not in known:
-                is_cut = items.distinct > _NAMES_TO_SUGGEST_FROM
-                common = _frequent(team, read, items, items.count_of_nth(_NAMES_TO_SUGGEST_FROM) + is_cut)
-                report_absent(option, name, common.names)
+                common = [_commonest(executor, column) for column in columns]
+                report_absent(option, name, pa.concat_arrays(common[::-1]))
             if option != "exclude" and name in wanted["exclude"]:
                 raise InputError(f"{name!r} is given to both {flag_of(option)} and --exclude.")
 
@@ -101,31 +93,40 @@ def unknown_item(option: str, name: str, known: pa.Array, what: str = "no item")
     return InputError(f"{flag_of(option)}: there is {what} {name!r}.{did_you_mean(name, choices)}")
 
 
-def frequent_items(team: Team, job: Job, read: Input, items: Items, min_count: int) -> tuple[Catalog, Stored]:
-    catalog = _frequent(team, read, items, min_count)
-    if job.exclude:
-        catalog = catalog.without(label for name in named_items(job, "exclude") for label in catalog.labels(name))
-    item_counts.hold_item_table(team.site, catalog.keys, catalog)
-    return catalog, team.each(labelled, read.spooled, items.editions, catalog.keys)
+def frequent_dataset(
+    executor: Executor, options: Options, counted: Counted, baskets: int, min_count: int, all_classes: bool
+) -> Dataset:
+    """Its dictionary has the items that reach `min_count`, and the classes that do, or all of them."""
+    dictionary = counted.items.dictionary(executor, min_count, baskets)
+    if options.exclude:
+        dictionary = dictionary.without(one for name in named_items(options, "exclude") for one in dictionary.ids(name))
+    if counted.classes:
+        try:
+            classes = counted.classes.dictionary(executor, 1 if all_classes else min_count, baskets)
+        except LimitError:
+            what, size = f"{counted.classes.distinct:,} classes", _BYTES_PER_CLASS * counted.classes.distinct
+            raise executor.context.budget.shortage(what, size, instead="check --class-column") from None
+        dictionary = dictionary.after_classes(classes)
+    item_counts.hold_item_table(executor.context, dictionary.names, dictionary)
+    return Dataset(executor.each(with_ids, counted.shard, dictionary.names, dictionary.classes), dictionary)
 
 
-def labelled(site: Site, spooled: Spooled, editions: Spool, keys: pa.Array) -> Stored:
-    stored = Stored(spooled.baskets, item_counts.label_editions(site, editions, keys))
-    if site.sites > 1:
-        item_counts.hold_item_table(site, keys, stored)
-    return stored
+def with_ids(context: Context, shard: Shard, names: pa.Array, classes: int) -> Shard:
+    """The shard, able to be scanned. `names` and `classes` are those of an item dictionary."""
+    scanned = Shard(item_counts.with_ids(context, shard.items, names[classes:], classes), dict(shard.columns))
+    if CLASS in shard.columns:
+        scanned.columns[CLASS] = item_counts.with_ids(context, shard.columns[CLASS], names[:classes], 0)
+    if context.workers > 1:
+        item_counts.hold_item_table(context, names, scanned)
+    return scanned
 
 
-def labels_of(catalog: Catalog, names: Sequence[str], classes_first: bool = False) -> list[int] | None:
+def ids_of(dictionary: ItemDictionary, names: Sequence[str], classes_first: bool = False) -> list[int] | None:
     """None if one of the items is not frequent. An item and a class may have the same name."""
-    labels = [catalog.labels(name) for name in names]
-    return [found[0 if classes_first else -1] for found in labels] if all(labels) else None
+    ids = [dictionary.ids(name) for name in names]
+    return [found[0 if classes_first else -1] for found in ids] if all(ids) else None
 
 
-def _frequent(team: Team, read: Input, items: Items, min_count: int) -> Catalog:
-    names, counts = zip(*team.gather(item_counts.frequent, items.totals, min_count, read.facts.kind), strict=True)
-    return Catalog.in_order(pa.concat_arrays(names), np.concatenate(counts), read.baskets)
-
-
-def _editions(site: Site, spooled: Spooled) -> Spool:
-    return spooled.editions
+def _commonest(executor: Executor, column: NameCounts) -> pa.Array:
+    min_count = column.count_of_nth(_NAMES_TO_SUGGEST_FROM) + (column.distinct > _NAMES_TO_SUGGEST_FROM)
+    return column.dictionary(executor, min_count, 0).names.cast(pa.string())

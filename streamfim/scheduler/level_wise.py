@@ -10,8 +10,8 @@ from streamfim.errors import LimitError
 from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining import candidates
 from streamfim.mining.counting import count_sets, counter_bytes, most_candidates
-from streamfim.mining.database import ALL, CLOSED, Goal, Problem
-from streamfim.mining.reporter import Findings, Found
+from streamfim.mining.database import ALL, CLOSED, ConditionalDatabase, Goal
+from streamfim.mining.reporter import Found, Reporter
 from streamfim.runtime.profile import Pass
 from streamfim.scheduler.pairs import PairCounting, open_store
 from streamfim.scheduler.plan import Loop, Plan, Step
@@ -32,7 +32,7 @@ def apriori(task: Task) -> Plan[Found]:
         counter.name,
         lambda: report_levels(task, Levels(task, counting, counter.count)),
         "once or more for each length",
-        memory=counter_bytes(task.team.site),
+        memory=counter_bytes(task.executor.context),
     )
     return Plan([*counting.steps, longer], lambda: longer.result)
 
@@ -41,9 +41,9 @@ class Levels:
     """The frequent itemsets of each length, from the pairs up."""
 
     def __init__(self, task: Task, counting: PairCounting, count: Count) -> None:
-        self._site = task.team.site
-        self._pairs = task.team.collect(counting.pairs())
-        self._store = open_store(self._site, counting.choice, task.keys, task.problem)
+        self._context = task.executor.context
+        self._pairs = task.executor.collect(counting.pairs())
+        self._store = open_store(self._context, counting.choice, task.dataset.dictionary, task.database)
         self._count = count
 
     def climb(self, min_count: Callable[[], int]) -> Iterator[Shelf]:
@@ -54,8 +54,8 @@ class Levels:
         while level.size:
             yield level
             length, listed = length + 1, listed + level.size
-            above, rows = self._store.shelf(), most_candidates(self._site, length)
-            for batch, _ in candidates.rebatched(self._candidates(level, rows // 2), rows):
+            above, rows = self._store.shelf(), most_candidates(self._context, length)
+            for batch, _ in candidates.in_batches(self._candidates(level, rows // 2), rows):
                 counts = self._count(batch)
                 above.append(batch[counts >= min_count()], counts[counts >= min_count()])
                 if listed + above.size > MOST_UNREPORTED:
@@ -64,10 +64,10 @@ class Levels:
         yield level
 
     def _candidates(self, level: Shelf, rows: int) -> Iterator[candidates.Counted]:
-        resident = list(candidates.rebatched(level, rows)) if level.size <= rows else None
+        resident = list(candidates.in_batches(level, rows)) if level.size <= rows else None
         for merged in candidates.merged(resident or level, rows):
-            self._site.check()
-            kept = candidates.pruned(merged, resident or candidates.rebatched(level, rows))
+            self._context.check()
+            kept = candidates.pruned(merged, resident or candidates.in_batches(level, rows))
             yield kept, np.empty(len(kept), np.bool_)
 
 
@@ -82,13 +82,15 @@ class CandidateSweeps:
         task, length = self._task, batch.shape[1]
 
         def sweep(record: Pass) -> I64:
-            counts = np.sum(task.team.gather(count_sets, task.stored, task.problem, Sets.from_matrix(batch)), axis=0)
+            counts = np.sum(
+                task.executor.gather(count_sets, task.dataset.shard, task.database, Sets.from_matrix(batch)), axis=0
+            )
             record.candidates, record.survivors = len(batch), int((counts >= task.wanted.goal.min_count).sum())
             return counts
 
         self._batches[length] += 1
-        with task.team.scope(f"batch {self._batches[length]}"):
-            return Step(f"{self.name} of {length}", sweep, self._store).execute(task.team)
+        with task.executor.scope(f"batch {self._batches[length]}"):
+            return Step(f"{self.name} of {length}", sweep, self._store).execute(task.executor)
 
 
 def too_many_to_list() -> LimitError:
@@ -98,35 +100,35 @@ def too_many_to_list() -> LimitError:
 
 
 def needs_pairs(task: Task) -> bool:
-    return longest_needed(task.problem, task.wanted.goal) > 1 and task.problem.items > 1
+    return longest_needed(task.database, task.wanted.goal) > 1 and task.database.items > 1
 
 
-def longest_needed(problem: Problem, goal: Goal) -> int:
+def longest_needed(database: ConditionalDatabase, goal: Goal) -> int:
     """Whether a set is closed or maximal shows on the level above it."""
-    return problem.room(goal) + (goal.kind != ALL)
+    return database.room(goal) + (goal.kind != ALL)
 
 
 def report_levels(task: Task, longer: Levels | None) -> Found:
-    site, problem, wanted = task.team.site, task.problem, task.wanted
-    findings, longest = Findings(site.spool(), wanted), longest_needed(problem, wanted.goal)
-    findings.add_prefix(problem)
-    level, length = Shelf(site), 1
-    level.append(np.arange(problem.items, dtype=np.uint32)[:, None], problem.counts)
-    levels = longer.climb(lambda: findings.goal.min_count) if longer else iter(())
-    while level.size and length <= problem.room(wanted.goal):
+    context, database, wanted = task.executor.context, task.database, task.wanted
+    reporter, longest = Reporter(context.spool(), wanted), longest_needed(database, wanted.goal)
+    reporter.add_prefix(database)
+    level, length = Shelf(context), 1
+    level.append(np.arange(database.items, dtype=np.uint32)[:, None], database.counts)
+    levels = longer.climb(lambda: reporter.goal.min_count) if longer else iter(())
+    while level.size and length <= database.room(wanted.goal):
         if wanted.goal.kind == ALL:
-            _report(problem, findings, level, None, most_candidates(site, length))
-        above = next(levels, Shelf(site)) if length < longest else Shelf(site)
+            _report(database, reporter, level, None, most_candidates(context, length))
+        above = next(levels, Shelf(context)) if length < longest else Shelf(context)
         if wanted.goal.kind != ALL:
-            _report(problem, findings, level, above, most_candidates(site, length))
+            _report(database, reporter, level, above, most_candidates(context, length))
         level, length = above, length + 1
-    return findings.found
+    return reporter.found
 
 
-def _report(problem: Problem, findings: Findings, level: Shelf, above: Shelf | None, rows: int) -> None:
-    for tuples, counts in candidates.rebatched(level, max(1, rows // 2)):
+def _report(database: ConditionalDatabase, reporter: Reporter, level: Shelf, above: Shelf | None, rows: int) -> None:
+    for tuples, counts in candidates.in_batches(level, max(1, rows // 2)):
         if above is not None:
             best = candidates.best_supersets(tuples, above)
-            kept = best < counts if findings.goal.kind == CLOSED else best == 0
+            kept = best < counts if reporter.goal.kind == CLOSED else best == 0
             tuples, counts = tuples[kept], counts[kept]
-        findings.add_sets(problem, Sets.from_matrix(tuples), counts)
+        reporter.add_sets(database, Sets.from_matrix(tuples), counts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from streamfim.runtime.profile import Pass
-from streamfim.scheduler.executor import Team
+from streamfim.scheduler.executor import Executor
 
 Value = TypeVar("Value")
 
@@ -25,12 +25,12 @@ class Step(Generic[Value]):
     """An estimate of the bytes that it writes to disk however much memory there is."""
     result: Value = field(init=False)
 
-    def execute(self, team: Team) -> Value:
+    def execute(self, executor: Executor) -> Value:
         def recorded() -> Value:
-            with team.recording(self.name, store=self.store, why=self.why) as record:
+            with executor.recording(self.name, store=self.store, why=self.why) as record:
                 return self.action(record)
 
-        self.result = team.checkpointed(self.name, recorded)
+        self.result = executor.checkpointed(self.name, recorded)
         return self.result
 
 
@@ -47,7 +47,7 @@ class Loop(Generic[Value]):
     scratch: int = 0
     result: Value = field(init=False)
 
-    def execute(self, team: Team) -> Value:
+    def execute(self, executor: Executor) -> Value:
         self.result = self.action()
         return self.result
 
@@ -59,7 +59,7 @@ class Plan(Generic[Value]):
     steps: list[Step | Loop]
     outcome: Callable[[], Value]
 
-    def execute(self, team: Team) -> Value:
+    def execute(self, executor: Executor) -> Value:
         for step in self.steps:
-            step.execute(team)
+            step.execute(executor)
         return self.outcome()

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamfim.dataset.dataset import Shard
 from streamfim.memory.budget import format_bytes
-from streamfim.mining.database import Problem
-from streamfim.mining.sweep import Recoder, Stored
-from streamfim.runtime.context import Site
-from streamfim.scheduler.executor import Team
+from streamfim.mining.database import ConditionalDatabase
+from streamfim.mining.sweep import Recoder
+from streamfim.runtime.context import Context
+from streamfim.scheduler.executor import Executor
 from streamfim.stores import Cost, Workload, store_named
 
 BUILT_IN = ("triangular", "pcy", "multihash", "multistage", "lmdb")
@@ -26,29 +27,31 @@ class Choice:
     workload: Workload
 
 
-def choose_store(team: Team, stored: Stored, problem: Problem, min_count: int, wanted: str) -> Choice:
-    pairs = sum(team.gather(_estimate_pairs, stored, problem))
-    memory = max(1, int(_STORE_SHARE * team.site.working))
-    workload = Workload(problem.counts, problem.prefix.support, pairs, min_count, memory, team.site.threads)
-    figures = (
-        f"{problem.items:,} frequent items, about {pairs:,.0f} pair occurrences, {format_bytes(memory)} to count in"
+def choose_store(
+    executor: Executor, shard: Shard, database: ConditionalDatabase, min_count: int, wanted: str
+) -> Choice:
+    pairs = sum(executor.gather(_estimate_pairs, shard, database))
+    memory = max(1, int(_STORE_SHARE * executor.context.working))
+    workload = Workload(database.counts, database.prefix.support, pairs, min_count, memory, executor.context.threads)
+    statistics = (
+        f"{database.items:,} frequent items, about {pairs:,.0f} pair occurrences, {format_bytes(memory)} to count in"
     )
     if wanted != "auto":
         cost = store_named(wanted).cost(workload)
-        return Choice(wanted, cost, f"{wanted} was asked for. {figures}: {cost.reason}.", workload)
+        return Choice(wanted, cost, f"{wanted} was asked for. {statistics}: {cost.reason}.", workload)
     costs = {name: store_named(name).cost(workload) for name in BUILT_IN}
     best, second = sorted(costs, key=lambda name: costs[name].seconds)[:2]
     why = (
-        f"{figures}. With {best}, {costs[best].reason}: an estimated {costs[best].seconds:.2f} s of "
+        f"{statistics}. With {best}, {costs[best].reason}: an estimated {costs[best].seconds:.2f} s of "
         f"processor time, against {costs[second].seconds:.2f} s for {second}."
     )
     return Choice(best, costs[best], why, workload)
 
 
-def _estimate_pairs(site: Site, stored: Stored, problem: Problem) -> float:
+def _estimate_pairs(context: Context, shard: Shard, database: ConditionalDatabase) -> float:
     """From blocks all along the spool, since a sorted file's start is unlike its end."""
-    directory, recoder = stored.baskets.directory, Recoder(site, stored, problem, shortest=2)
-    sample = directory[:: max(1, len(directory) // _SAMPLED_BLOCKS)]
-    lengths = (recoder.read(entry[None]).lengths.astype(float) for entry in sample)
+    recoder = Recoder(context, shard, database, shortest=2)
+    blocks = range(0, len(recoder.sizes), max(1, len(recoder.sizes) // _SAMPLED_BLOCKS))
+    lengths = (recoder.read(range(block, block + 1)).lengths.astype(float) for block in blocks)
     pairs = sum(float(np.dot(length, length - 1)) / 2 for length in lengths)
-    return pairs * int(directory[:, 4].sum()) / max(1, int(sample[:, 4].sum()))
+    return pairs * int(recoder.sizes.sum()) / max(1, int(recoder.sizes[:: blocks.step].sum()))

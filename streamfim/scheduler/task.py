@@ -2,25 +2,21 @@
 
 from dataclasses import dataclass
 
-import pyarrow as pa
-
+from streamfim.dataset.dataset import Dataset
 from streamfim.jit.types import U8
-from streamfim.mining.database import Problem
+from streamfim.mining.database import ConditionalDatabase
 from streamfim.mining.reporter import Wanted
-from streamfim.mining.sweep import Stored
-from streamfim.scheduler.executor import Team
+from streamfim.scheduler.executor import Executor
 
 
 @dataclass
 class Task:
-    """A conditional database, where its baskets are, what is wanted of it, and how its pairs are to be counted."""
+    """A conditional database within a dataset, what is wanted of it, and how its pairs are to be counted."""
 
-    team: Team
-    stored: Stored
-    problem: Problem
+    executor: Executor
+    dataset: Dataset
+    database: ConditionalDatabase
     wanted: Wanted
-    keys: pa.Array
-    """The name of each item id, which PCY hashes."""
     store: str = "auto"
     early_bitset: U8 | None = None
     is_last_use: bool = False

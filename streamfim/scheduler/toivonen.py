@@ -11,12 +11,12 @@ import math
 import numpy as np
 
 from streamfim.arrays.sets import Sets
+from streamfim.dataset.dataset import Dataset, Shard
 from streamfim.jit.types import I64, U32Matrix
 from streamfim.mining.candidates import places_in
 from streamfim.mining.counting import counter_bytes, most_candidates
-from streamfim.mining.database import NO_LIMIT, Goal, Prefix, Problem
+from streamfim.mining.database import NO_LIMIT, ConditionalDatabase, Goal, Prefix
 from streamfim.mining.reporter import Found, Wanted
-from streamfim.mining.sweep import Stored
 from streamfim.scheduler.level_wise import CandidateSweeps, Levels, apriori, longest_needed, needs_pairs, report_levels
 from streamfim.scheduler.pairs import PairCounting
 from streamfim.scheduler.plan import Loop, Plan, Step
@@ -35,11 +35,11 @@ class _Enough(Exception):
 
 def toivonen(task: Task) -> Plan[Found]:
     """The store counts every pair in any case, so the sample only serves itemsets of three items and more."""
-    team, problem, min_count = task.team, task.problem, task.wanted.goal.min_count
-    if not needs_pairs(task) or longest_needed(problem, task.wanted.goal) < 3:
+    executor, database, min_count = task.executor, task.database, task.wanted.goal.min_count
+    if not needs_pairs(task) or longest_needed(database, task.wanted.goal) < 3:
         return apriori(task)
-    sample_bytes = team.size * team.site.working // 4
-    share = min(0.5, COUNT_IN_SAMPLE / min_count, sample_bytes / (4 * problem.entries))
+    sample_bytes = executor.size * executor.context.working // 4
+    share = min(0.5, COUNT_IN_SAMPLE / min_count, sample_bytes / (4 * database.entries))
     lowered = max(2, math.ceil(max(share * min_count - MARGIN * math.sqrt(share * min_count), share * min_count / 2)))
     counting = PairCounting(task)
     missed = CandidateSweeps(task, counting, "missed: count sets")
@@ -62,23 +62,24 @@ def toivonen(task: Task) -> Plan[Found]:
 
     sample = Step(
         "draw a sample",
-        lambda _: team.each(draw, task.stored, problem, share, shortest=2),
+        lambda _: executor.each(draw, task.dataset.shard, database, share, shortest=2),
         why=f"{share:.2%} of the baskets, mined at count {lowered:,}.",
-        memory=int(4 * share * problem.entries),
+        memory=int(4 * share * database.entries),
     )
-    guess = Loop("sample", mine_sample, "Apriori's passes, on the sample", memory=counter_bytes(team.site))
+    guess = Loop("sample", mine_sample, "Apriori's passes, on the sample", memory=counter_bytes(executor.context))
     check = Loop(
         missed.name, lambda: report_levels(task, Levels(task, counting, count)), "only if the sample missed some"
     )
     return Plan([sample, guess, *counting.steps, check], lambda: check.result)
 
 
-def _sample_task(task: Task, sample: Stored, share: float, min_count: int) -> Task:
-    whole = task.problem
+def _sample_task(task: Task, sample: Shard, share: float, min_count: int) -> Task:
+    whole = task.database
     counts, baskets = np.ceil(whole.counts * share).astype(np.int64), math.ceil(whole.prefix.support * share)
-    problem = Problem(whole.labels, counts, whole.leading, Prefix(baskets))
+    database = ConditionalDatabase(whole.ids, counts, whole.leading, Prefix(baskets))
     wanted = Wanted(Goal(min_count), NO_LIMIT)
-    return dataclasses.replace(task, stored=sample, problem=problem, wanted=wanted, early_bitset=None)
+    dataset = Dataset(sample, task.dataset.dictionary)
+    return dataclasses.replace(task, dataset=dataset, database=database, wanted=wanted, early_bitset=None)
 
 
 def _candidates_in(sample: Task, whole: Task) -> list[U32Matrix]:
@@ -86,16 +87,16 @@ def _candidates_in(sample: Task, whole: Task) -> list[U32Matrix]:
     counting, guesses = PairCounting(sample, "sample: "), list[U32Matrix]()
     sweeps = CandidateSweeps(sample, counting, "sample: count sets")
     for step in counting.steps:
-        step.execute(sample.team)
+        step.execute(sample.executor)
 
     def count(batch: U32Matrix) -> I64:
-        if sum(map(len, guesses)) + len(batch) > most_candidates(sample.team.site, batch.shape[1]) // 2:
+        if sum(map(len, guesses)) + len(batch) > most_candidates(sample.executor.context, batch.shape[1]) // 2:
             raise _Enough
         guesses.append(batch)
         return sweeps.count(batch)
 
     with contextlib.suppress(_Enough):
         for length, _ in enumerate(Levels(sample, counting, count).climb(lambda: sample.wanted.goal.min_count), 2):
-            if length >= longest_needed(whole.problem, whole.wanted.goal):
+            if length >= longest_needed(whole.database, whole.wanted.goal):
                 break
     return guesses

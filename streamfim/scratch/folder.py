@@ -17,7 +17,8 @@ from streamfim.errors import InputError, StreamfimError
 from streamfim.memory.budget import format_bytes
 
 _LOCK = "streamfim.lock"
-_OWN_FILE = re.compile(r"\d+\.(tape|lmdb|json|draft)")
+_OWN_FILE = re.compile(r"\d+\.(spill|store|json|draft|tape|lmdb)")
+"""The last two are in the checkpoints of release 0.1.0, which are cleared like any other that cannot be used."""
 _TEMPORARY = "streamfim-run-"
 _TEMPORARY_HERE = f"{_TEMPORARY}{zlib.crc32(socket.gethostname().encode()):08x}-"
 _CLAIM_ATTEMPTS = 5

@@ -12,7 +12,7 @@ from streamfim.arrays.spans import LONGEST_NAME, Spans, bounds, check_lengths, c
 from streamfim.jit.intrinsics import MIXER, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, U8, U32, WORD_PADDING, signed
-from streamfim.scratch.partitions import MOST_PARTITIONS, Dealer, Partition, new_partitions
+from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, PartitionWriter, new_partitions
 from streamfim.scratch.spill_buffer import Scratch
 
 _HEADER = 4
@@ -28,10 +28,10 @@ class Records(NamedTuple):
     offsets: I64
 
 
-def scatter(keys: Spans, values: Spans, dealer: Dealer, seed: int = 0) -> int:
+def scatter(keys: Spans, values: Spans, writer: PartitionWriter, seed: int = 0) -> int:
     """Send each record to its key's partition. Returns how many lacked a key or a value, and were dropped."""
     routes = np.empty(keys.size, np.uint32)
-    sizes = np.zeros(len(dealer.partitions), np.int64)
+    sizes = np.zeros(len(writer.partitions), np.int64)
     dropped = _route(keys, values, seed, routes, sizes)
     if dropped < 0:
         check_lengths(keys)
@@ -40,7 +40,7 @@ def scatter(keys: Spans, values: Spans, dealer: Dealer, seed: int = 0) -> int:
     starts = np.cumsum(sizes + WORD_PADDING) - sizes - WORD_PADDING
     data = np.empty(starts[-1] + sizes[-1] + WORD_PADDING, np.uint8)
     _pack(keys, values, routes, starts.copy(), data)
-    dealer.deal(data, starts, starts + sizes)
+    writer.write(data, starts, starts + sizes)
     return dropped
 
 
@@ -54,21 +54,21 @@ def unpack(data: U8) -> Records:
 
 def fitting(scratch: Scratch, partition: Partition, most_bytes: int, seed: int = 1) -> Iterator[Partition]:
     """The partition in parts of at most `most_bytes`, except where one key alone has more."""
-    size = partition.tape.size
+    size = partition.nbytes
     if size <= most_bytes:
         yield partition
         return
     parts = new_partitions(scratch, min(MOST_PARTITIONS, max(16, 2 * size // most_bytes)), partition.piece_bytes)
     first_key, has_one_key = None, True
-    with Dealer(parts) as dealer:
+    with PartitionWriter(parts) as writer:
         for piece in partition.pieces():
             keys, values, offsets = unpack(piece)
             first_key = first_key or keys.data[keys.starts[0] : keys.ends[0]].tobytes()
             has_one_key = has_one_key and keys.gather()[0].tobytes() == first_key * keys.size
-            scatter(keys.take(np.repeat(np.arange(keys.size), np.diff(offsets))), values, dealer, seed)
+            scatter(keys.take(np.repeat(np.arange(keys.size), np.diff(offsets))), values, writer, seed)
     while parts:
         part = parts.pop()
-        if part.tape.size:
+        if part.nbytes:
             yield from [part] if has_one_key else fitting(scratch, part, most_bytes, seed + 1)
 
 

@@ -20,21 +20,21 @@ from streamfim.scratch.folder import WorkFolder
 
 
 class Scratch:
-    """The home of a run's tapes."""
+    """The home of a run's spill buffers."""
 
     def __init__(self, ledger: Ledger, folder: WorkFolder) -> None:
         self.ledger = ledger
         self.folder = folder
         self.traffic = {"memory_read": 0, "disk_read": 0, "disk_written": 0}
-        self._tapes: weakref.WeakSet[Tape] = weakref.WeakSet()
+        self._spill_buffers: weakref.WeakSet[SpillBuffer] = weakref.WeakSet()
         self._lock = threading.RLock()
         ledger.evict = self._evict
 
-    def tape(self) -> "Tape":
-        tape = Tape(self)
+    def spill_buffer(self) -> "SpillBuffer":
+        spill_buffer = SpillBuffer(self)
         with self._lock:
-            self._tapes.add(tape)
-        return tape
+            self._spill_buffers.add(spill_buffer)
+        return spill_buffer
 
     def expect(self, size: int) -> None:
         """Fail now, and not hours on, if this much more data cannot be kept."""
@@ -58,13 +58,13 @@ class Scratch:
 
     def _evict(self, size: int) -> None:
         with self._lock:
-            tapes = sorted(self._tapes, key=lambda tape: -tape.bytes_in_memory)
-        for tape in tapes:
+            spill_buffers = sorted(self._spill_buffers, key=lambda spill_buffer: -spill_buffer.bytes_in_memory)
+        for spill_buffer in spill_buffers:
             if size > 0:
-                size -= tape.evict(size)
+                size -= spill_buffer.evict(size)
 
 
-class Tape:
+class SpillBuffer:
     """Bytes `[0, bytes_in_memory)` lie in slabs, and the rest at their own positions in a file."""
 
     def __init__(self, scratch: Scratch) -> None:
@@ -167,13 +167,13 @@ class Tape:
     def _file(self) -> Path:
         if self._path is None:
             with self.scratch.writing():
-                self._path = self.scratch.folder.new_file("tape")
+                self._path = self.scratch.folder.new_file("spill")
             self._delete = weakref.finalize(self, self.scratch.folder.delete, self._path)
         return self._path
 
     def _write(self, position: int, data: U8) -> None:
         self.scratch.note("disk_written", len(data))
-        # Opened for each write, because a pass can have more tapes than a process may have files open.
+        # Opened for each write, because a pass can have more spill buffers than a process may have files open.
         with self.scratch.writing(), self._file().open("r+b", buffering=0) as file:
             file.seek(position)
             while len(data):

@@ -1,4 +1,4 @@
-"""Blocks of arrays on a tape, each stored in the narrowest type that holds it."""
+"""Blocks of arrays on a spill buffer, each stored in the narrowest type that holds it."""
 
 import threading
 from array import array
@@ -8,33 +8,59 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamfim.arrays.sets import offsets_of, ranges_within
 from streamfim.jit.types import I64
-from streamfim.scratch.spill_buffer import Tape
+from streamfim.scratch.spill_buffer import SpillBuffer
 
 Key = tuple[int, int]
-"""A block's place in the spool's order, whichever thread finished first."""
+"""A block's place in the spool's order, whichever thread finished first: a group, and a place within it."""
 
 Block = list[NDArray[Any]]
 
+ENTRY = np.dtype([(name, np.int64) for name in ("group", "place", "start", "nbytes", "length")])
+"""Describes a block: its key, where it lies, and the length of its first array."""
+Entry = Any
+Index = NDArray[Any]
+"""An array of `ENTRY`."""
+
 
 class Spool:
-    def __init__(self, tape: Tape, directory: I64 | None = None) -> None:
-        self.tape = tape
-        self._entries = array("q", b"" if directory is None else directory.tobytes())
+    """Blocks that any thread can add, and that are read back in the order of their keys."""
+
+    def __init__(self, spill_buffer: SpillBuffer, index: I64 | None = None) -> None:
+        self.spill_buffer = spill_buffer
+        self._entries = array("q", b"" if index is None else index.tobytes())
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._entries) // 5
+        return len(self._entries) * self._entries.itemsize // ENTRY.itemsize
 
     def __iter__(self) -> Iterator[Block]:
-        return map(self.read, self.directory)
+        return map(self.read, self.index)
 
     @property
-    def directory(self) -> NDArray[np.int64]:
-        """A row for each block, in order: the key's two halves, its start, its size, its first array's length."""
+    def index(self) -> Index:
+        """An entry for each block, in order."""
         with self._lock:
-            rows = np.array(self._entries, np.int64).reshape(-1, 5)
-        return rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+            entries = np.array(self._entries, np.int64).view(ENTRY)
+        return entries[np.lexsort((entries["place"], entries["group"]))]
+
+    @property
+    def nbytes(self) -> int:
+        return self.spill_buffer.size
+
+    @property
+    def length(self) -> int:
+        """Of all the blocks' first arrays together."""
+        return int(self.index["length"].sum())
+
+    def by_key(self) -> dict[Key, Entry]:
+        return {(int(entry["group"]), int(entry["place"])): entry for entry in self.index}
+
+    def by_group(self) -> dict[int, Index]:
+        index = self.index
+        groups, starts = np.unique(index["group"], return_index=True)
+        return dict(zip(groups.tolist(), np.split(index, starts[1:]), strict=False))
 
     def put(self, key: Key, *arrays: NDArray[Any]) -> None:
         """Store arrays of one or two dimensions. Blocks with equal keys keep the order in which they came."""
@@ -45,16 +71,16 @@ class Spool:
             header += [ord(values.dtype.char), ord(narrow.dtype.char), values.size, columns]
             stored += [narrow, np.zeros(-narrow.nbytes % 8, np.uint8)]
         stored.insert(0, np.array(header, np.int64))
-        start = self.tape.append(*stored)
+        start = self.spill_buffer.append(*stored)
         with self._lock:
             self._entries.extend((*key, start, sum(piece.nbytes for piece in stored), len(arrays[0])))
 
     def append(self, *arrays: NDArray[Any]) -> None:
         self.put((0, 0), *arrays)
 
-    def read(self, entry: I64, widen: bool = True) -> Block:
-        """The block that a row of the directory describes."""
-        data = self.tape.read(int(entry[2]), int(entry[3]))
+    def read(self, entry: Entry, widen: bool = True) -> Block:
+        """A block starts with its number of arrays, and for each its own and its stored type, size and columns."""
+        data = self.spill_buffer.read(int(entry["start"]), int(entry["nbytes"]))
         position = 8 + 32 * int(data[:8].view(np.int64)[0])
         arrays = []
         for wide, narrow, count, columns in data[8:position].view(np.int64).reshape(-1, 4).tolist():
@@ -65,6 +91,11 @@ class Spool:
             arrays.append(values if columns < 0 else values.reshape(-1, columns))
             position += size + -size % 8
         return arrays
+
+
+def batches(index: Index, most_length: int) -> Iterator[Index]:
+    """Consecutive entries whose lengths add up to at most `most_length`, or else single ones."""
+    return (index[start:stop] for start, stop in ranges_within(offsets_of(index["length"]), most_length))
 
 
 def _narrowed(values: NDArray[Any]) -> NDArray[Any]:

@@ -15,8 +15,8 @@ from streamfim.jit.types import I64
 from streamfim.sources import cells, expansion, guard, wide
 from streamfim.sources.expansion import Columns
 from streamfim.sources.layout import folded, kind_of, resolve
-from streamfim.sources.reading import NULL_LISTS, Baskets, Chunks, Lines, Reading
-from streamfim.sources.shape import Rows
+from streamfim.sources.reading import NULL_LISTS, BasketColumns, Baskets, Chunks, Lines, Reading
+from streamfim.sources.shape import TextRows
 from streamfim.sources.typed_cells import TypedCells
 
 _SAMPLE_CHARACTERS = 200
@@ -29,12 +29,12 @@ class BatchReader:
         self, reading: Reading, origin: str, form: str, schema: pa.Schema, first: Callable[[], Iterable[pa.Array]]
     ) -> None:
         """`first` gives the start of every column. It is only called to explain or check a layout."""
-        self._reading, self._origin, job = reading, origin, reading.job
+        self._reading, self._origin, options = reading, origin, reading.options
         names, types = schema.names, schema.types
         lists = [column for column, kind in enumerate(types) if is_list(kind)]
-        layout = self._layout = resolve(reading, origin, kind_of(job, is_grid=not lists), names, lists)
-        if layout.kind == "baskets" and layout.item is None and not job.layout:
-            raise guard.refuse_frame(job, origin, layout.names, _sample(first(), len(names)))
+        layout = self._layout = resolve(reading, origin, kind_of(options, is_grid=not lists), names, lists)
+        if layout.kind == "baskets" and layout.item is None and not options.layout:
+            raise guard.refuse_frame(origin, layout.names, _sample(first(), len(names)))
         if layout.kind == "onehot":
             guard.check_onehot(origin, layout, _sample(first(), len(names)))
         self.used = [*layout.keys, *([] if layout.label is None else [layout.label]), *layout.values]
@@ -69,9 +69,9 @@ class BatchReader:
         with expansion.translating_errors(self._origin, self.names):
             for group in self._groups:
                 batches = batches_of(group.columns)
-                joiner.add_group(chunk.rows for batch in batches for chunk in group.read(batch, keep_empty=True))
-        for joined in joiner.rows():
-            yield Baskets(joined, self._layout.kind == "onehot" or self._reading.keeps_rows)
+                joiner.add_group(chunk for batch in batches for chunk in group.read(batch, keep_empty=True))
+        layout = self._layout
+        yield from joiner.baskets(layout.kind == "onehot" or self._reading.keeps_rows or layout.label is not None)
 
     def _settle_types(self, types: list[pa.DataType]) -> bool:
         """Checks them against those of the other files, and returns whether the items stay integers."""
@@ -86,7 +86,7 @@ class BatchReader:
         filled = {types[column] for column in layout.values if spelling.element_type(types[column]) != pa.null()}
         integers = set(map(spelling.integer_type, filled))
         may_be_numbers = layout.kind in ("baskets", "long") and layout.label is None
-        are_numbers = may_be_numbers and None not in integers and not (reading.job.item_map or reading.keeps_rows)
+        are_numbers = may_be_numbers and None not in integers and not (reading.options.item_map or reading.keeps_rows)
         for kind in sorted(integers, key=str) if are_numbers else [pa.string()] * bool(filled or not may_be_numbers):
             reading.set_item_type(origin, kind)
         return are_numbers
@@ -105,11 +105,14 @@ class BatchReader:
 
     def _lines(self, columns: Columns) -> Iterator[Lines]:
         keys, items = cells.composite(list(map(self._keys, columns[: len(self._layout.keys)]))), columns[-1]
-        if self._layout.label is not None:
-            yield Lines(keys, cells.as_classes(self._reading, Spans.of_arrow(spelling.as_text(columns[-2]))))
+        of_baskets = {} if self._layout.label is None else self._basket_columns(spelling.as_text(columns[-2]))
         if is_list(items.type):
-            keys, items = keys.take(np.repeat(np.arange(len(items)), _lengths(items))), items.flatten()
-        yield Lines(keys, self._items(items))
+            lines, items = np.repeat(np.arange(len(items)), _lengths(items)), items.flatten()
+            keys, of_baskets = keys.take(lines), {name: values.take(lines) for name, values in of_baskets.items()}
+        yield Lines(keys, self._items(items), of_baskets)
+
+    def _basket_columns(self, labels: pa.Array) -> BasketColumns:
+        return cells.basket_columns(self._reading, self._layout, Spans.of_arrow(labels))
 
     def _lists(self, columns: Columns) -> Iterator[Baskets]:
         reading, lists = self._reading, columns[-1]
@@ -126,10 +129,7 @@ class BatchReader:
             )
         for start, stop in ranges_within(offsets_of(lengths + 1), reading.cells_per_chunk):
             rows = Tokens(self._items(lists.slice(start, stop - start).flatten()), offsets_of(lengths[start:stop]))
-            if labels is not None:
-                rows = Tokens(Spans.packed(*rows.names.gather()), rows.offsets)
-                rows = cells.with_classes(reading, rows, Spans.of_arrow(labels.slice(start, stop - start)))
-            yield Baskets(rows, keep_empty=True)
+            yield Baskets(rows, True, {} if labels is None else self._basket_columns(labels[start:stop]))
 
 
 def sample_rows(columns: int) -> int:
@@ -142,7 +142,7 @@ def _lengths(lists: pa.Array) -> I64:
     return np.where(is_null(lengths), 0, view(lengths)) if lists.null_count else view(lengths).astype(np.int64)
 
 
-def _sample(columns: Iterable[pa.Array], width: int) -> Rows:
+def _sample(columns: Iterable[pa.Array], width: int) -> TextRows:
     texts = []
     for column in columns:
         values = column.slice(0, sample_rows(width))

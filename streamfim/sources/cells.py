@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.arrays.spans import Spans, Tokens, bounds, copy_name, word_at
-from streamfim.dataset.cleaning import CLASS_MARK
+from streamfim.dataset.cleaning import normalised
+from streamfim.dataset.dataset import CLASS
 from streamfim.errors import InputError
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import I64, U8, Bools, signed
+from streamfim.jit.types import I64, U8, WORD_PADDING, Bools, signed
 from streamfim.sources.layout import Layout
-from streamfim.sources.reading import BLANK_ROWS, Baskets, Reading
+from streamfim.sources.reading import BLANK_ROWS, BasketColumns, Baskets, Reading
 
 KEY_GLUE = "\x1f"
 _IGNORED, _VALUE, _FLAG = range(3)
@@ -29,6 +30,8 @@ _TRUE, _FALSE = _words("true", "t", "yes", "y", "x"), _words("false", "f", "no",
 
 
 class _Columns(NamedTuple):
+    """What the kernel does with each cell of a row."""
+
     roles: U8
     """The last one also serves for every column after it."""
     tags: Spans
@@ -36,16 +39,20 @@ class _Columns(NamedTuple):
 
 
 class CellReader:
+    """Turns rows of cells into baskets, by the roles of their columns."""
+
     def __init__(self, reading: Reading, layout: Layout, columns: Sequence[int]) -> None:
         """`columns` says which of the layout's columns each cell of a row belongs to."""
-        self._reading = reading
+        self._reading, self._layout = reading, layout
+        self._class_cell = next((at for at, column in enumerate(columns) if column == layout.label), None)
         self._names = [layout.names[column] for column in columns]
         is_flag = [layout.kind == "onehot" and column != layout.label for column in columns]
-        roles = [_IGNORED if column in layout.ignored else _VALUE for column in columns]
+        roles = [_IGNORED if column in layout.ignored or column == layout.label else _VALUE for column in columns]
         tags = [layout.names[at] if flag else layout.tag(at) for at, flag in zip(columns, is_flag, strict=True)]
-        self._keep_empty = layout.kind == "onehot" or reading.keeps_rows
-        self._blank_from = {"recommend": 0, "predict": 2}.get(reading.job.command, 1 << 40)
-        """An empty row with this many cells is kept, so that results line up with the input's rows."""
+        self._keep_empty = layout.kind == "onehot" or reading.keeps_rows or layout.label is not None
+        self._blank_from = (2 if reading.model else 0) if reading.keeps_rows else 1 << 40
+        """An empty row with this many cells is kept, so that results line up with the input's rows. A classifier
+        skips empty lines, but not a row of empty cells."""
         self._columns = _Columns(
             np.array([*(role * (1 + flag) for role, flag in zip(roles, is_flag, strict=True)), _VALUE], np.uint8),
             Spans.of_texts([*tags, ""]),
@@ -55,14 +62,15 @@ class CellReader:
         """`place` turns a position in the cells' data into words for a message."""
         longest_tag = int(self._columns.tags.lengths.max())
         room, values = self._reading.bytes_per_chunk, self._reading.cleaner.values(rows.names, pa.string())
-        done = 0
+        done, of_baskets = 0, {}
+        if self._class_cell is not None:
+            of_baskets = dict(basket_columns(self._reading, self._layout, column_of(rows, self._class_cell)))
         while done < rows.size:
             cells = rows.offsets[-1] - rows.offsets[done]
             names = Spans(np.empty(room, np.uint8), np.empty(cells, np.uint32), np.empty(cells, np.uint32))
             items = Tokens(names, np.zeros(rows.size - done + 1, np.int64))
-            stop, count, bad_cell = _read_cells(
-                rows, values, done, self._columns, longest_tag, 0 if keep_empty else self._blank_from, items
-            )
+            kept, blank_from = np.empty(rows.size - done, np.int64), 0 if keep_empty else self._blank_from
+            stop, count, bad_cell = _read_cells(rows, values, done, self._columns, longest_tag, blank_from, items, kept)
             if bad_cell >= 0:
                 column = self._names[bad_cell - rows.offsets[stop]]
                 raise InputError(
@@ -73,7 +81,8 @@ class CellReader:
             room *= 2 if stop == done else 1
             done = stop
             if count:
-                yield Baskets(items.slice(0, count), keep_empty or self._keep_empty)
+                columns = {name: values.take(kept[:count]) for name, values in of_baskets.items()}
+                yield Baskets(items.slice(0, count), keep_empty or self._keep_empty, columns)
 
 
 def column_of(rows: Tokens, column: int) -> Spans:
@@ -88,23 +97,26 @@ def composite(parts: Sequence[Spans]) -> Spans:
     return functools.reduce(lambda left, right: _joined(left, right, KEY_GLUE.encode()), parts)
 
 
-def as_classes(reading: Reading, values: Spans) -> Spans:
-    values = reading.cleaner.values(values, pa.string())
-    return _joined(Spans.of_texts([CLASS_MARK]).take(np.zeros(values.size, np.int64)), values)
+def basket_columns(reading: Reading, layout: Layout, classes: Spans) -> BasketColumns:
+    """From the cells of the class column, as they were read."""
+    if layout.label is None or not reading.has_classes:
+        return {}
+    values = reading.cleaner.values(classes, pa.string())
+    if tag := layout.tag(layout.label):
+        values = prefixed(tag.encode(), values)
+    return {CLASS: normalised(values, reading.options.fold_case)}
 
 
-def with_classes(reading: Reading, rows: Tokens, labels: Spans) -> Tokens:
-    """Each row gains its class, which is empty where it is missing."""
-    firsts = rows.offsets[:-1]
-    names = Spans(rows.names.data, np.insert(rows.names.starts, firsts, 0), np.insert(rows.names.ends, firsts, 0))
-    offsets = rows.offsets + np.arange(len(rows.offsets))
-    return Tokens(names.replaced(offsets[:-1], as_classes(reading, labels)), offsets)
+def prefixed(prefix: bytes, values: Spans) -> Spans:
+    """Empty values stay so."""
+    prefixes = Spans.packed(np.frombuffer(bytearray(prefix), np.uint8), np.array([0, len(prefix)]))
+    return _joined(prefixes.take(np.zeros(values.size, np.int64)), values)
 
 
 def _joined(left: Spans, right: Spans, glue: bytes = b"") -> Spans:
     """Each pair of names as one, or empty where either is."""
     size = int(left.lengths.sum()) + int(right.lengths.sum()) + len(glue) * left.size
-    data, offsets = np.empty(size + 8, np.uint8), np.zeros(left.size + 1, np.int64)
+    data, offsets = np.empty(size + WORD_PADDING, np.uint8), np.zeros(left.size + 1, np.int64)
     _join(left, right, glue[0] if glue else -1, data, offsets)
     return Spans.packed(data, offsets)
 
@@ -162,9 +174,16 @@ def _flag(data: U8, start: int, end: int) -> int:
 
 @kernel
 def _read_cells(
-    rows: Tokens, cells: Spans, first_row: int, columns: _Columns, longest_tag: int, blank_from: int, items: Tokens
+    rows: Tokens,
+    cells: Spans,
+    first_row: int,
+    columns: _Columns,
+    longest_tag: int,
+    blank_from: int,
+    items: Tokens,
+    kept: I64,
 ) -> tuple[int, int, int]:
-    """`cells` are those of `rows`, cleaned.
+    """`cells` are those of `rows`, cleaned. `kept` gets the row that each basket comes from.
 
     Returns the row at which it stopped, the rows written, and the cell that is no flag (or -1).
     """
@@ -183,7 +202,7 @@ def _read_cells(
             if present < 0:
                 return row, count, cell
             if present:
-                if position + longest_tag + end - start + 8 > len(names.data):
+                if position + longest_tag + end - start + WORD_PADDING > len(names.data):
                     return row, count, -1
                 names.starts[size] = position
                 position = copy_name(columns.tags, column, names.data, position)
@@ -192,6 +211,7 @@ def _read_cells(
                 names.ends[size] = position
                 size += 1
         if not is_blank or rows.offsets[row + 1] - rows.offsets[row] >= blank_from:
+            kept[count] = row
             count += 1
             items.offsets[count] = size
     return len(rows.offsets) - 1, count, -1

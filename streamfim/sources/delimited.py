@@ -18,7 +18,7 @@ from streamfim.sources import cells, dialect, guard, packed
 from streamfim.sources.files import stamp
 from streamfim.sources.layout import Layout, columns_given, folded, kind_of, resolve
 from streamfim.sources.reading import BLANK_ROWS, TITLE_ROWS, TOTALS_ROWS, Baskets, Chunks, Lines, Reading
-from streamfim.sources.shape import Rows
+from streamfim.sources.shape import TextRows
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import Chunk, TextFile
 
@@ -48,7 +48,7 @@ def separators_by_suffix(reading: Reading, files: list[str]) -> Callable[[str], 
     def of_suffix(suffix: str) -> str | None:
         alike = [file for file in files if Path(file).suffix.lower() == suffix and stamp(file)]
         for file in alike[:8] if len(alike) > 1 else []:
-            with contextlib.closing(Stream(reading.site, file)) as stream:
+            with contextlib.closing(Stream(reading.context, file)) as stream:
                 sample = TextFile(reading, stream).peek(dialect.SAMPLE_BYTES)
             if separator := dialect.prevailing_separator(sample, file):
                 return separator
@@ -59,32 +59,32 @@ def separators_by_suffix(reading: Reading, files: list[str]) -> Callable[[str], 
 
 def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | None:
     """Move past the header, and return what reads a chunk; or None if the file has no rows."""
-    job, (rows, row_ends) = reading.job, _sample(text)
+    options, (rows, row_ends) = reading.options, _sample(text)
     if not rows and len(whole := text.peek(dialect.SAMPLE_BYTES)) < dialect.SAMPLE_BYTES:
-        reading.skip(BLANK_ROWS, len(whole.splitlines()) if reading.site.index == 0 else 0)
+        reading.skip(BLANK_ROWS, len(whole.splitlines()) if reading.context.worker == 0 else 0)
         return None
-    kind = kind_of(job, is_grid=job.class_column is not None and guard.is_grid(rows))
-    named = {folded(name) for name in columns_given(job) if not name.isdecimal()}
-    has_header = bool(rows) and not job.no_header and (kind != "baskets" or job.header or bool(named))
+    kind = kind_of(options, is_grid=options.class_column is not None and guard.is_grid(rows))
+    named = {folded(name) for name in columns_given(options) if not name.isdecimal()}
+    has_header = bool(rows) and not options.no_header and (kind != "baskets" or options.header or bool(named))
     if has_header:
         titles = _header_row(rows, named, kind)
         names, body = rows[titles], rows[titles + 1 :]
         while len(names) > 1 and not names[-1] and not any(row[len(names) - 1 :][:1] > [""] for row in body):
             names = names[:-1]
-        reading.skip(TITLE_ROWS, titles if reading.site.index == 0 else 0)
+        reading.skip(TITLE_ROWS, titles if reading.context.worker == 0 else 0)
         text.skip(row_ends[titles])
     else:
         names, body = [str(column + 1) for column in range(max(map(len, rows), default=0))], rows
-    if kind == "baskets" and job.item_column and (read := packed.open_rows(reading, text.name, names, body)):
+    if kind == "baskets" and options.item_column and (read := packed.open_rows(reading, text.name, names, body)):
         return read
     if kind != "baskets" and len(names) > _MOST_COLUMNS:
         raise LimitError(f"{text.name} has more than the limit of {_MOST_COLUMNS:,} columns. Give it as order lines.")
     layout = resolve(reading, text.name, kind, names)
-    if kind == "baskets" and not (job.layout or job.class_column or job.header):
+    if kind == "baskets" and not (options.layout or options.class_column or options.header):
         kept = [[cell for at, cell in enumerate(row) if at not in layout.ignored] for row in [names, *body]]
-        guard.check_baskets(job, text.name, kept[not has_header :])
+        guard.check_baskets(text.name, kept[not has_header :])
     if kind != "baskets":
-        is_by_position = not named or any(name.isdecimal() for name in columns_given(job))
+        is_by_position = not named or any(name.isdecimal() for name in columns_given(options))
         columns = [folded(name) for name in layout.names]
         reading.agree(text.name, "columns", columns if is_by_position else sorted(columns))
         if has_header and not named:
@@ -96,10 +96,10 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     reading.set_item_type(text.name, pa.string())
     reading.set_key_types(text.name, [pa.string()] * len(layout.keys))
     reading.describe(f"text with {dialect.NAMES.get(text.separator, repr(text.separator))}, {layout.describe()}")
-    return _Rows(reading, layout, has_header).read
+    return _ChunkReader(reading, layout, has_header).read
 
 
-def _header_row(rows: Rows, named: set[str], kind: str) -> int:
+def _header_row(rows: TextRows, named: set[str], kind: str) -> int:
     """The first row that has the most of the named columns; with none named, the first that is no title."""
     matches = [len(named & set(map(folded, row))) for row in rows[:50]]
     if any(matches) or kind == "baskets":
@@ -107,7 +107,7 @@ def _header_row(rows: Rows, named: set[str], kind: str) -> int:
     return next((at for at, row in enumerate(rows[:10]) if any(row[1:])), 0)
 
 
-def _sample(text: TextFile) -> tuple[Rows, list[int]]:
+def _sample(text: TextFile) -> tuple[TextRows, list[int]]:
     """The first rows that are not blank, and the byte at which each ends."""
     first_line = _LINE_END.search(text.peek(dialect.SAMPLE_BYTES))
     found = text.preview(max(dialect.SAMPLE_BYTES, 16 * (first_line.end() if first_line else 0)))
@@ -130,7 +130,9 @@ def _sample(text: TextFile) -> tuple[Rows, list[int]]:
     return rows, row_ends
 
 
-class _Rows:
+class _ChunkReader:
+    """Reads chunks of one file by its layout."""
+
     def __init__(self, reading: Reading, layout: Layout, has_header: bool) -> None:
         self._reading = reading
         self._layout = layout
@@ -181,10 +183,8 @@ class _Rows:
             is_blank &= np.diff(offsets_of(rows.names.lengths)[rows.offsets]) == 0
         self._reading.skip(TOTALS_ROWS, int(is_other.sum()))
         self._reading.skip(BLANK_ROWS, int(is_blank.sum()))
-        keys = cells.composite(parts)
-        kept = np.flatnonzero(~(is_other | is_blank)) if (is_other | is_blank).any() else None
-        for names in [
-            items,
-            *([] if layout.label is None else [cells.as_classes(self._reading, cells.column_of(rows, layout.label))]),
-        ]:
-            yield Lines(keys, names) if kept is None else Lines(keys.take(kept), names.take(kept))
+        lines = Lines(cells.composite(parts), items)
+        if layout.label is not None:
+            classes = cells.column_of(rows, layout.label)
+            lines = lines._replace(columns=cells.basket_columns(self._reading, layout, classes))
+        yield lines.take(np.flatnonzero(~(is_other | is_blank))) if (is_other | is_blank).any() else lines

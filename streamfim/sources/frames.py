@@ -32,7 +32,7 @@ class _Column(NamedTuple):
 
 
 def pandas_tasks(reading: Reading, frame: Any) -> Tasks:
-    named = set(map(folded, columns_given(reading.job)))
+    named = set(map(folded, columns_given(reading.options)))
     if any(folded(str(name)) in named for name in frame.index.names if name is not None):
         frame = frame.reset_index()
     columns = [_pandas_column(series) for _, series in frame.items()]
@@ -40,7 +40,7 @@ def pandas_tasks(reading: Reading, frame: Any) -> Tasks:
 
 
 def matrix_tasks(reading: Reading, matrix: np.ndarray) -> Tasks:
-    if not (reading.job.layout or columns_given(reading.job)):
+    if not (reading.options.layout or columns_given(reading.options)):
         raise InputError("Say what the array's rows are: layout='baskets', 'onehot', 'table' or 'long'.")
     size_of = operator.length_hint if matrix.dtype.kind in "OSUT" else None
     columns = [_Column(values, functools.partial(pa.array, from_pandas=True), size_of) for values in matrix.T]
@@ -106,7 +106,7 @@ def _slices(reading: Reading, columns: list[_Column], start: int, stop: int) -> 
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise InputError(f"The input has values that cannot be items or keys: {error}") from None
         batch = [values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values for values in batch]
-        reading.site.profile.advance(approximate_bytes(batch))
+        reading.context.profile.advance(approximate_bytes(batch))
         yield batch
         start, rows = start + taken, min(most_rows, taken + taken // 4 + 1)
 

@@ -3,20 +3,23 @@
 from collections import Counter
 from typing import Any
 
-from streamfim.config.job import Job
 from streamfim.errors import InputError
 from streamfim.sources.layout import Layout, listed
-from streamfim.sources.shape import NUMBER, Grid, Rows, is_row_ids, packing_of
+from streamfim.sources.shape import NUMBER, Grid, TextRows, is_row_ids, packing_of
 from streamfim.system import shell_command
 
 
 class NotBaskets(InputError):
+    """The input looks like another layout. Whoever knows the job adds the command that would read it."""
+
     what: str
     columns: str
+    words: list[str]
+    """The options that would read it, as on a command line."""
     options: dict[str, Any]
 
 
-def is_grid(rows: Rows) -> bool:
+def is_grid(rows: TextRows) -> bool:
     """Whether the rows are a full table, and not baskets, which are ragged or padded at their ends."""
     grid = Grid.within(rows)
     if grid is None or not grid.is_regular or not (grid.has_header or len(set(map(len, rows))) == 1):
@@ -24,23 +27,23 @@ def is_grid(rows: Rows) -> bool:
     return sum(not row[-1] for row in grid.body) < len(grid.body) / 2
 
 
-def check_baskets(job: Job, origin: str, rows: Rows) -> None:
+def check_baskets(origin: str, rows: TextRows) -> None:
     """For text that the user has said nothing about."""
     if rows and all(row[0][:1] + row[-1][-1:] in ("[]", "{}", "()") for row in rows) and max(map(len, rows)) > 1:
         raise InputError(f"Each line of {origin} is a list in brackets. Write it as JSON, or take the brackets away.")
     grid = Grid.within(rows)
     if grid and (advice := grid.advice()):
-        raise _refusal(job, origin, grid, *advice)
+        raise _refusal(origin, grid, *advice)
 
 
-def refuse_frame(job: Job, origin: str, names: list[str], rows: Rows) -> InputError:
+def refuse_frame(origin: str, names: list[str], rows: TextRows) -> InputError:
     """For Parquet or a frame that has no list column."""
     grid = Grid(names, rows or [[""] * len(names)])
     grid.has_header = True
-    return _refusal(job, origin, grid, *(grid.as_onehot() if grid.is_onehot else grid.as_named_columns()))
+    return _refusal(origin, grid, *(grid.as_onehot() if grid.is_onehot else grid.as_named_columns()))
 
 
-def check_header(origin: str, layout: Layout, body: Rows) -> None:
+def check_header(origin: str, layout: Layout, body: TextRows) -> None:
     """For a header in which the user named no column: it must not be a row of data."""
     columns = layout.used
     rows = [row for row in body if len(row) >= len(layout.names) and row != layout.names]
@@ -52,7 +55,7 @@ def check_header(origin: str, layout: Layout, body: Rows) -> None:
         raise InputError(f"The first row of {origin} ({listed(layout.names)}) is data, not a header. Add --no-header.")
 
 
-def check_lines(origin: str, layout: Layout, body: Rows) -> None:
+def check_lines(origin: str, layout: Layout, body: TextRows) -> None:
     """Order lines with a whole basket in each would be mined as baskets of one item."""
     assert layout.item is not None
     rows = [row for row in body if len(row) >= len(layout.names)]
@@ -65,7 +68,7 @@ def check_lines(origin: str, layout: Layout, body: Rows) -> None:
             raise InputError(f"Each cell of {name} in {origin} is a whole basket. Give --item-column {name} alone.")
 
 
-def check_onehot(origin: str, layout: Layout, body: Rows) -> None:
+def check_onehot(origin: str, layout: Layout, body: TextRows) -> None:
     """A column of row numbers would otherwise pass for the counts of an item."""
     for column in layout.values:
         cells = [row[column] for row in body if len(row) > column]
@@ -74,25 +77,16 @@ def check_onehot(origin: str, layout: Layout, body: Rows) -> None:
             raise InputError(f"The column {name} of {origin} numbers the rows. Add --ignore-column {name}.")
 
 
-def _refusal(job: Job, origin: str, grid: Grid, what: str, words: list[str]) -> InputError:
+def _refusal(origin: str, grid: Grid, what: str, words: list[str]) -> InputError:
     options: dict[str, Any] = {}
     for flag, word in zip(words, [*words[1:], "--"], strict=True):
         if flag.startswith("--"):
             name = flag[2:].replace("-", "_")
             value = word.startswith("--") or word
             options[name] = [*options.get(name, []), value] if name == "ignore_column" else value
-    if job.input:
-        inputs = job.input if len(job.input) <= 3 else ("INPUT...",)
-        command = shell_command(["streamfim", job.command, *filter(None, [job.rules]), *inputs, *words])
-        otherwise = "--layout baskets"
-    else:
-        keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())
-        command, otherwise = f"streamfim.{job.command}(frame, {keywords})", "layout='baskets'"
     refusal = NotBaskets(
         f"{origin} looks like {what}, not one basket a row. "
-        f"Its {'columns are' if grid.has_header else 'first row is'}: {listed(grid.head)}.\n"
-        f"To read it so, with other columns if these are the wrong ones:\n  {command}\n"
-        f"If each row really is a basket, give {otherwise}."
+        f"Its {'columns are' if grid.has_header else 'first row is'}: {listed(grid.head)}."
     )
-    refusal.what, refusal.columns, refusal.options = what, listed(grid.head), options
+    refusal.what, refusal.columns, refusal.words, refusal.options = what, listed(grid.head), words, options
     return refusal

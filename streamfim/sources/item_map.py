@@ -22,13 +22,13 @@ _WRONG_WIDTH = "must have two columns: an item, and its new name."
 
 def read_item_map(reading: Reading, file: str) -> Renaming:
     """A header does no harm: it renames an item that does not occur."""
-    renaming = Renaming(reading.site.ledger, file)
-    with contextlib.closing(Stream(reading.site, file)) as stream:
+    renaming = Renaming(reading.context.ledger, file)
+    with contextlib.closing(Stream(reading.context, file)) as stream:
         entries = (
             _parquet_entries(reading, file) if parquet.is_parquet(stream, file) else _text_entries(reading, stream)
         )
         for sides in entries:
-            old, new = (normalised(side, reading.job.fold_case) for side in sides)
+            old, new = (normalised(side, reading.options.fold_case) for side in sides)
             complete = np.flatnonzero((old.lengths > 0) & (new.lengths > 0))
             renaming.extend(old.take(complete), new.take(complete))
     if not len(renaming):
@@ -37,7 +37,7 @@ def read_item_map(reading: Reading, file: str) -> Renaming:
 
 
 def _parquet_entries(reading: Reading, file: str) -> Iterator[list[Spans]]:
-    table = parquet.ParquetFile(reading.site, file)
+    table = parquet.ParquetFile(reading.context, file)
     if len(table.schema) != 2:
         raise InputError(f"The item map {file} {_WRONG_WIDTH}")
     for batch in table.batches(table.schema.names, reading.cells_per_chunk):

@@ -49,14 +49,14 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     if (
         not len(schema)
         or (is_bare and not is_list(schema.types[0]))
-        or (unusable and reading.job.item_column not in schema.names)
+        or (unusable and reading.options.item_column not in schema.names)
     ):
         raise InputError(
             f"{text.name} is not JSON Lines with a list of plain items, or an object with one, on each line."
         )
 
     # Where every field is an item, one that first turns up late must not be lost.
-    on_new_field = "error" if reading.job.layout in ("onehot", "table") else "ignore"
+    on_new_field = "error" if reading.options.layout in ("onehot", "table") else "ignore"
 
     def parse(chunk: Chunk, lines: list[bytes], wanted: pa.Schema) -> pa.Table:
         document = b'{"items":%b}' % b'}\n{"items":'.join(lines) if is_bare else b"\n".join(lines)

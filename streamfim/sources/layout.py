@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from streamfim.config.job import Job
-from streamfim.dataset.cleaning import CLASS_MARK, normalised_texts
+from streamfim.dataset.cleaning import normalised_texts
 from streamfim.errors import InputError, did_you_mean
+from streamfim.options.options import Options
 from streamfim.sources.reading import Reading
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The parts that a file's columns play, by their positions. `label` is the class column."""
+
     kind: str
     names: list[str]
     keys: list[int]
@@ -32,8 +34,7 @@ class Layout:
 
     def tag(self, column: int) -> str:
         """What goes before a value of this column in its item's name."""
-        mark = CLASS_MARK if column == self.label else ""
-        return mark + (f"{self.names[column]}=" if self.kind == "table" else "")
+        return f"{self.names[column]}=" if self.kind == "table" else ""
 
     def describe(self) -> str:
         keys = " + ".join(self.names[key] for key in self.keys)
@@ -50,15 +51,15 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
-def columns_given(job: Job) -> list[str]:
-    given = [*job.basket_column, job.item_column, job.class_column, *job.ignore_column]
+def columns_given(options: Options) -> list[str]:
+    given = [*options.basket_column, options.item_column, options.class_column, *options.ignore_column]
     return [name for name in given if name is not None]
 
 
-def kind_of(job: Job, is_grid: bool) -> str:
-    if job.layout or job.basket_column:
-        return job.layout or "long"
-    return "table" if job.class_column and is_grid and not job.item_column else "baskets"
+def kind_of(options: Options, is_grid: bool) -> str:
+    if options.layout or options.basket_column:
+        return options.layout or "long"
+    return "table" if options.class_column and is_grid and not options.item_column else "baskets"
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
@@ -80,16 +81,16 @@ def find_column(origin: str, names: Sequence[str], wanted: str) -> int:
 
 def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: Sequence[int] = ()) -> Layout:
     """Find the user's columns among `names`, of which `lists` hold lists."""
-    job, names = reading.job, normalised_texts(names, fold_case=False)
+    options, names = reading.options, normalised_texts(names, fold_case=False)
     if reading.model and kind in ("table", "onehot"):
         names = _as_in_training(reading, origin, names)
 
     def find(wanted: str | None) -> int | None:
         return None if wanted is None else find_column(origin, names, wanted)
 
-    keys = [find_column(origin, names, key) for key in job.basket_column]
-    ignored = {find_column(origin, names, name) for name in job.ignore_column}
-    item, label = find(job.item_column), find(job.class_column)
+    keys = [find_column(origin, names, key) for key in options.basket_column]
+    ignored = {find_column(origin, names, name) for name in options.ignore_column}
+    item, label = find(options.item_column), find(options.class_column)
     free = sorted(set(range(len(names))) - {*keys, *ignored, item, label})
     if kind == "long":
         if len(free) == (not keys) + (item is None):
@@ -142,7 +143,7 @@ def _as_in_training(reading: Reading, origin: str, names: list[str]) -> list[str
     assert reading.model
     known, label = reading.model.columns, reading.model.class_column
     features = [name for name in known if name != label]
-    if reading.job.no_header and len(names) == len(features):
+    if reading.options.no_header and len(names) == len(features):
         return features
     exact, spelling = set(known), {folded(name): name for name in known}
     names = [name if name in exact else spelling.get(folded(name), name) for name in names]

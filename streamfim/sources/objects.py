@@ -46,7 +46,7 @@ def _batch_tasks(reading: Reading, origin: str, form: str, batches: Batches) -> 
             schema, reader = batch.schema, BatchReader(reading, origin, form, batch.schema, columns.copy)
         for start in range(0, batch.num_rows, reader.rows_per_batch):
             piece = [columns[at].slice(start, reader.rows_per_batch) for at in reader.used]
-            reading.site.profile.advance(expansion.approximate_bytes(piece))
+            reading.context.profile.advance(expansion.approximate_bytes(piece))
             yield reader.read(piece)
 
 

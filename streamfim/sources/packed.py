@@ -15,9 +15,11 @@ from streamfim.sources.text import Chunk
 _QUOTED = r"""^\s*(?:'(.*)'|"(.*)")\s*$"""
 
 
-def open_rows(reading: Reading, origin: str, names: list[str], sample: shape.Rows) -> Callable[[Chunk], Chunks] | None:
+def open_rows(
+    reading: Reading, origin: str, names: list[str], sample: shape.TextRows
+) -> Callable[[Chunk], Chunks] | None:
     """None if the item column does not hold lists."""
-    item = find_column(origin, names, str(reading.job.item_column))
+    item = find_column(origin, names, str(reading.options.item_column))
     if not (separator := shape.packing_of([row[item] for row in sample if len(row) > item])):
         return None
     schema = pa.schema((name, pa.list_(pa.string()) if at == item else pa.string()) for at, name in enumerate(names))

@@ -16,7 +16,7 @@ from streamfim.arrays.arrow import is_list, view
 from streamfim.errors import InputError
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.sources import footer
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk, Load
 from streamfim.sources.footer_damage import check_row_group
@@ -41,16 +41,16 @@ def is_parquet(stream: Stream, file: str) -> bool:
 class ParquetFile:
     """A file's footer, and its rows in batches. Arrow is given open files, since it tries a name as a URI."""
 
-    def __init__(self, site: Site, path: str) -> None:
+    def __init__(self, context: Context, path: str) -> None:
         self.path = path
-        self._site = site
+        self._context = context
         with self.translating_errors():
             with Path(path).open("rb") as raw:
                 size = footer.parsed_bytes(raw)
-            if size > _FOOTER_SHARE * site.budget.capacity:
+            if size > _FOOTER_SHARE * context.budget.capacity:
                 what = f"the footer of {path}, which takes {format_bytes(size)}"
-                raise site.budget.shortage(what, size, _FOOTER_SHARE, "write the file with fewer row groups")
-            site.ledger.charge(BUFFERS, size, self)
+                raise context.budget.shortage(what, size, _FOOTER_SHARE, "write the file with fewer row groups")
+            context.ledger.charge(BUFFERS, size, self)
             with pa.OSFile(path) as file, pq.ParquetFile(file) as opened:
                 self.metadata, self.schema = opened.metadata, opened.schema_arrow
                 self.leaves: dict[str, list[int]] = defaultdict(list)
@@ -70,21 +70,21 @@ class ParquetFile:
 
     def batches(self, columns: Sequence[str], cells: int) -> Iterator[pa.RecordBatch]:
         for index in range(self.metadata.num_row_groups):
-            with contextlib.closing(RowGroup(self._site, self, index, [columns])) as group:
+            with contextlib.closing(RowGroup(self._context, self, index, [columns])) as group:
                 yield from group.batches(columns, cells)
 
 
 class RowGroup:
     """Reads one group of its columns at a time, through one reader, which is slow to open on a wide file."""
 
-    def __init__(self, site: Site, file: ParquetFile, index: int, column_groups: Sequence[Sequence[str]]) -> None:
-        self._site, self._file, self._index = site, file, index
+    def __init__(self, context: Context, file: ParquetFile, index: int, column_groups: Sequence[Sequence[str]]) -> None:
+        self._context, self._file, self._index = context, file, index
         self._place = f" in row group {index + 1}"
         self._open_files = contextlib.ExitStack()
         groups = list(map(self._leaves, column_groups))
         width = max(1, *map(len, groups))
         self._buffer_bytes = max(8 * KIB, MIB // width)
-        small = site.budget.capacity // site.threads // 8 // width
+        small = context.budget.capacity // context.threads // 8 // width
         with file.translating_errors(self._place), Path(file.path).open("rb") as raw:
             metadata, schema = file.metadata.row_group(index), file.metadata.schema
             self.rows: int = metadata.num_rows
@@ -92,16 +92,16 @@ class RowGroup:
             check_row_group(file.metadata, index, leaves, os.fstat(raw.fileno()).st_size)
             self._chunks = {at: ColumnChunk(raw, metadata.column(at), schema.column(at), small) for at in leaves}
         self.needs = max(map(self._needs, groups))
-        if self.needs > _PAGE_SHARE * site.budget.capacity:
+        if self.needs > _PAGE_SHARE * context.budget.capacity:
             what = f"the pages of {file.path}{self._place}, which take {format_bytes(self.needs)}"
-            raise site.budget.shortage(what, self.needs, _PAGE_SHARE, "write the file with smaller pages")
+            raise context.budget.shortage(what, self.needs, _PAGE_SHARE, "write the file with smaller pages")
 
     def close(self) -> None:
         self._open_files.close()
 
     def batches(self, columns: Sequence[str], cells: int) -> Iterator[pa.RecordBatch]:
         """Of about `cells` each, however unevenly the rows are filled."""
-        leaves, ledger, done = self._leaves(columns), self._site.ledger, 0
+        leaves, ledger, done = self._leaves(columns), self._context.ledger, 0
         with ledger.reserve(BUFFERS, self._needs(leaves)), self._file.translating_errors(self._place):
             with Path(self._file.path).open("rb") as raw:
                 load = Load.total([self._chunks[at].load(raw, self.rows, cells // len(leaves)) for at in leaves])
@@ -114,7 +114,7 @@ class RowGroup:
                     yield batch
             if leaves and done != self.rows:
                 raise ValueError(f"its pages hold {done:,} of its {self.rows:,} rows")
-        self._site.profile.advance(sum(self._chunks[at].metadata.total_compressed_size for at in leaves))
+        self._context.profile.advance(sum(self._chunks[at].metadata.total_compressed_size for at in leaves))
 
     @functools.cached_property
     def _reader(self) -> pq.ParquetReader:

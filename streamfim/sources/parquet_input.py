@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from streamfim.arrays.arrow import text_scalar
-from streamfim.config.job import Job
 from streamfim.errors import InputError
+from streamfim.options.options import Options
 from streamfim.sources import wide
 from streamfim.sources.batches import BatchReader, sample_rows
 from streamfim.sources.expansion import Columns
@@ -23,7 +23,7 @@ from streamfim.system import shell_command
 
 
 def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
-    site, table = reading.site, _Table(reading, path)
+    context, table = reading.context, _Table(reading, path)
     reader, row_groups = BatchReader(reading, path, "Parquet", table.schema, table.first), table.row_groups
 
     def read(group: RowGroup) -> Chunks:
@@ -36,12 +36,12 @@ def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
                 for batch in table.batches(group, reader.used, reader.cells_per_batch):
                     yield from reader.read(batch)
 
-    has_few_groups = is_only_file and row_groups < 2 * site.threads * site.sites
+    has_few_groups = is_only_file and row_groups < 2 * context.threads * context.workers
     for index in range(row_groups):
         if not reading.is_my_turn():
             continue
         group = table.row_group(index, reader.used)
-        if not (has_few_groups or group.needs > site.budget.capacity // site.threads // 3):
+        if not (has_few_groups or group.needs > context.budget.capacity // context.threads // 3):
             yield read(group)
         elif reader.is_wide:
             yield from (iter([chunk]) for chunk in read(group))
@@ -55,9 +55,9 @@ class _Table:
     """The columns that a user sees in a file: without a frame's index, and with those of its folders."""
 
     def __init__(self, reading: Reading, path: str) -> None:
-        self._site, self._file = reading.site, ParquetFile(reading.site, path)
+        self._context, self._file = reading.context, ParquetFile(reading.context, path)
         self.row_groups: int = self._file.metadata.num_row_groups
-        stored, named = self._file.schema, set(map(folded, columns_given(reading.job)))
+        stored, named = self._file.schema, set(map(folded, columns_given(reading.options)))
         if METADATA_KEY.encode() in (stored.metadata or {}) and not named:
             for_rules = f" To make rules from them, give it as {shell_command(['--itemsets', path])}."
             raise InputError(
@@ -69,13 +69,15 @@ class _Table:
             # A frame's index is only a column if the user names it, as when the frame is given itself.
             fields = [field for field in stored if field.name not in index or folded(field.name) in named]
         self._constants = {
-            name: value for name, value in _folder_columns(reading.job, path).items() if name not in self._file.leaves
+            name: value
+            for name, value in _folder_columns(reading.options, path).items()
+            if name not in self._file.leaves
         }
         self.schema = pa.schema([*fields, *(pa.field(name, pa.string()) for name in self._constants)])
         self._names: list[str] = self.schema.names
 
     def row_group(self, index: int, columns: Sequence[int]) -> RowGroup:
-        return RowGroup(self._site, self._file, index, list(map(self._stored, wide.groups_of(columns))))
+        return RowGroup(self._context, self._file, index, list(map(self._stored, wide.groups_of(columns))))
 
     def batches(self, group: RowGroup, columns: Sequence[int], cells: int) -> Iterator[Columns]:
         names = [self._names[column] for column in columns]
@@ -103,10 +105,10 @@ class _Table:
         return pa.DictionaryArray.from_arrays(codes, pa.repeat(text_scalar(self._constants[name]), 1))
 
 
-def _folder_columns(job: Job, path: str) -> dict[str, str]:
+def _folder_columns(options: Options, path: str) -> dict[str, str]:
     """Folders such as `year=2024`: in a table those below the input, and in any layout those that the user names."""
-    folders, named = _absolute(path).parent.parts, set(map(folded, columns_given(job)))
-    first_below = _depth_of_input(job, path) if job.layout == "table" else len(folders)
+    folders, named = _absolute(path).parent.parts, set(map(folded, columns_given(options)))
+    first_below = _depth_of_input(options, path) if options.layout == "table" else len(folders)
     columns = {}
     for depth, folder in enumerate(folders):
         name, sign, value = map(unquote, folder.partition("="))
@@ -115,10 +117,10 @@ def _folder_columns(job: Job, path: str) -> dict[str, str]:
     return columns
 
 
-def _depth_of_input(job: Job, path: str) -> int:
+def _depth_of_input(options: Options, path: str) -> int:
     """How many parts of the file's path the user typed. In a glob, those before the first wildcard."""
     parts = _absolute(path).parts
-    for name in job.input if any("=" in part for part in parts[:-1]) else ():
+    for name in options.input if any("=" in part for part in parts[:-1]) else ():
         typed = _absolute(name).parts
         if glob.has_magic(name) and parts[: len(typed)] != typed:
             typed = _absolute(*itertools.takewhile(lambda part: not glob.has_magic(part), Path(name).parts)).parts

@@ -4,21 +4,24 @@ import dataclasses
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from streamfim.arrays.buffer_pool import Spares
+from streamfim.arrays.buffer_pool import BufferPool
 from streamfim.arrays.spans import Spans, Tokens
-from streamfim.config.job import Job
 from streamfim.dataset import spelling
 from streamfim.dataset.cleaning import Cleaner
 from streamfim.dataset.renaming import MapEffect
 from streamfim.errors import InputError
+from streamfim.jit.types import I64, Bools
 from streamfim.memory.budget import KIB
-from streamfim.runtime.context import Site
+from streamfim.options.options import Options
+from streamfim.runtime.context import Context
 from streamfim.sources.common_type import CommonType
 
 BLANK_ROWS, NULL_LISTS, INCOMPLETE_LINES, TITLE_ROWS, TOTALS_ROWS = (
@@ -28,8 +31,13 @@ BLANK_ROWS, NULL_LISTS, INCOMPLETE_LINES, TITLE_ROWS, TOTALS_ROWS = (
     "title rows",
     "totals or repeated header rows",
 )
+NO_CLASS = "baskets with no class"
 BYTES_PER_CELL = 28
 """What a chunk takes for each cell on its way to the spool."""
+
+
+BasketColumns = Mapping[str, Spans]
+"""A value for each row under each of the dataset's column names. An empty one is missing."""
 
 
 class Baskets(NamedTuple):
@@ -38,14 +46,27 @@ class Baskets(NamedTuple):
     rows: Tokens
     keep_empty: bool
     """Whether a row with no item is a basket, or was blank."""
-    keys: Spans | None = None
+    columns: BasketColumns = MappingProxyType({})
+
+    def slice(self, start: int, stop: int) -> "Baskets":
+        columns = {name: values.slice(start, stop) for name, values in self.columns.items()}
+        return Baskets(self.rows.slice(start, stop), self.keep_empty, columns)
+
+    def select(self, wanted: Bools) -> "Baskets":
+        columns = {name: values.take(np.flatnonzero(wanted)) for name, values in self.columns.items()}
+        return Baskets(self.rows.select(wanted), self.keep_empty, columns)
 
 
 class Lines(NamedTuple):
-    """A chunk of order lines."""
+    """A chunk of order lines. Its columns describe the lines' baskets."""
 
     keys: Spans
     items: Spans
+    columns: BasketColumns = MappingProxyType({})
+
+    def take(self, lines: I64) -> "Lines":
+        columns = {name: values.take(lines) for name, values in self.columns.items()}
+        return Lines(self.keys.take(lines), self.items.take(lines), columns)
 
 
 Chunks = Iterator[Baskets | Lines]
@@ -71,27 +92,42 @@ class Facts:
         return self.item_type or pa.string()
 
     @classmethod
-    def joined(cls, sites: list["Facts"]) -> "Facts":
+    def joined(cls, parts: list["Facts"]) -> "Facts":
         """Every machine of a cluster opens every file, so they differ only in what they skipped."""
-        return dataclasses.replace(sites[0], skipped=sum((site.skipped for site in sites), Counter()))
+        return dataclasses.replace(parts[0], skipped=sum((part.skipped for part in parts), Counter()))
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What the baskets are read for, as far as that changes the reading."""
+
+    keeps_rows: bool = False
+    """Whether results go row by row, so that each basket needs its key, and a null row is a basket."""
+    model: Facts | None = None
+    """How a classifier's training data was read, when these rows are to be classified."""
+
+
+MINING = Purpose()
 
 
 class Reading:
-    def __init__(self, site: Site, job: Job, model: Facts | None = None, split_files: bool = True) -> None:
-        """`model` says how a classifier's training data was read, when this read is for its predictions."""
-        self.site = site
-        self.job = job
-        self.model = model
-        self.keeps_rows = job.command in ("recommend", "predict")
-        """Whether results go row by row, so that each basket needs its key, and a null row is a basket."""
-        self.split_files = split_files and site.sites > 1
+    """The options, the limits and the facts of one worker's read."""
+
+    def __init__(self, context: Context, options: Options, purpose: Purpose = MINING, split_files: bool = True) -> None:
+        self.context = context
+        self.options = options
+        self.keeps_rows, self.model = purpose.keeps_rows, purpose.model
+        self.has_classes = bool(options.class_column) and not purpose.keeps_rows
+        self.split_files = split_files and context.workers > 1
         self.facts = Facts()
-        self.spares = Spares()
-        self.cleaner = Cleaner(site.ledger, job.missing, job.fold_case, job.layout in ("onehot", "table"))
-        self.cells_per_chunk = max(4, site.share(0.25 / BYTES_PER_CELL, 512 * KIB))
+        self.pool = BufferPool()
+        self.cleaner = Cleaner(
+            context.ledger, options.missing, options.fold_case, options.layout in ("onehot", "table")
+        )
+        self.cells_per_chunk = max(4, context.share(0.25 / BYTES_PER_CELL, 512 * KIB))
         self.bytes_per_chunk = 10 * self.cells_per_chunk
         """Of text, once it is expanded."""
-        self.longest_line = site.budget.capacity // site.threads // 8
+        self.longest_line = context.budget.capacity // context.threads // 8
         self.most_cells = self.longest_line // 16
         self._first: dict[str, tuple[str, object]] = {}
         self.item_types, self.key_types = CommonType("item"), CommonType("key")
@@ -103,8 +139,8 @@ class Reading:
         return self.facts.key_type or pa.string()
 
     def is_my_turn(self) -> bool:
-        """Deals the parts of the input to the machines of a cluster, which all ask in the same order."""
-        return next(self._turns) % self.site.sites == self.site.index
+        """Shares the parts of the input among the machines of a cluster, which all ask in the same order."""
+        return next(self._turns) % self.context.workers == self.context.worker
 
     def describe(self, description: str) -> None:
         if description not in self.facts.descriptions:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-Rows = list[list[str]]
+TextRows = list[list[str]]
 
 NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 _CODE = re.compile(r"\S*\d|[\da-fA-F-]{8,}")
@@ -21,12 +21,12 @@ class Grid:
     """Rows of one width."""
 
     head: list[str]
-    body: Rows
+    body: TextRows
     is_regular: bool = True
     """Apart from title rows and a last row of totals."""
 
     @classmethod
-    def within(cls, rows: Rows) -> "Grid | None":
+    def within(cls, rows: TextRows) -> "Grid | None":
         """The rows of the usual width. If there is none, all of them, padded."""
         used = max((at for row in rows for at, cell in enumerate(row, 1) if cell), default=0)
         rows = [row[:used] for row in rows]

@@ -31,7 +31,7 @@ def tasks(reading: Reading, source: Source) -> Generator[Chunks, None, None]:
         return
     usual_separator = delimited.separators_by_suffix(reading, source)
     for file in source:
-        with contextlib.closing(Stream(reading.site, file)) as stream:
+        with contextlib.closing(Stream(reading.context, file)) as stream:
             if not parquet.is_parquet(stream, file):
                 yield from _text_tasks(reading, TextFile(reading, stream), len(source), usual_separator)
             elif stamp(file):
@@ -44,15 +44,15 @@ def _text_tasks(reading: Reading, text: TextFile, files: int, usual_separator: C
     if spmf.is_spmf(text):
         yield from spmf.tasks(reading, text) if reading.is_my_turn() else ()
         return
-    is_json = not reading.job.separator and jsonl.is_json(text)
+    is_json = not reading.options.separator and jsonl.is_json(text)
     if is_json:
         read = jsonl.open_rows(reading, text)
     else:
-        delimited.choose_separator(text, reading.job.separator, lambda: usual_separator(text.name))
+        delimited.choose_separator(text, reading.options.separator, lambda: usual_separator(text.name))
         read = delimited.open_rows(reading, text)
-    site, is_plain = reading.site, not text.stream.archive and reading.job.encoding == "utf-8"
-    if reading.split_files and is_plain and files < 8 * site.sites and (found := stamp(text.name)):
-        text.narrow_to(site.index, site.sites, found[0])
+    context, is_plain = reading.context, not text.stream.archive and reading.options.encoding == "utf-8"
+    if reading.split_files and is_plain and files < 8 * context.workers and (found := stamp(text.name)):
+        text.narrow_to(context.worker, context.workers, found[0])
     elif not reading.is_my_turn():
         return
     yield from map(read, text.chunks(may_grow=not is_json)) if read else ()

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from streamfim.arrays.name_table import Names
+from streamfim.arrays.name_table import NameTable
 from streamfim.arrays.spans import Spans, Tokens
 from streamfim.dataset.renaming import Renaming
 from streamfim.errors import InputError
@@ -27,7 +27,7 @@ def tasks(reading: Reading, text: TextFile) -> Tasks:
     """A name may be given just before its first use, so the chunks are cut into items in order."""
     reading.set_item_type(text.name, pa.string())
     reading.describe("SPMF text, one basket a row")
-    renaming, used = Renaming(reading.site.ledger, text.name), Names(reading.site.ledger)
+    renaming, used = Renaming(reading.context.ledger, text.name), NameTable(reading.context.ledger)
     for chunk in text.chunks():
         content = chunk.checked_text().tobytes()
         if re.search(rb"[@#%]", content):

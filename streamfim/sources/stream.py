@@ -10,7 +10,7 @@ from typing import IO
 from streamfim import system
 from streamfim.errors import InputError
 from streamfim.memory.budget import MIB
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.sources import compression
 from streamfim.sources.files import STANDARD_INPUT, unreadable
 
@@ -31,9 +31,9 @@ class Undecodable(Exception):
 class Stream:
     """An open input file, or standard input."""
 
-    def __init__(self, site: Site, file: str) -> None:
+    def __init__(self, context: Context, file: str) -> None:
         self.name = "standard input" if file == STANDARD_INPUT else file
-        self._site = site
+        self._context = context
         if file == STANDARD_INPUT and sys.stdin is None:
             raise InputError("Cannot read standard input: it is closed.")
         try:
@@ -63,7 +63,7 @@ class Stream:
         """The raw bytes, for a decompressor."""
         data, self._unread = self._unread[:size], self._unread[size:]
         data += self._file.read(size - len(data))
-        self._site.profile.advance(len(data))
+        self._context.profile.advance(len(data))
         return data
 
     def blocks(self, size: int, encoding: str) -> Iterator[bytes]:
@@ -87,7 +87,7 @@ class Stream:
     def _decompressed(self, size: int) -> Iterator[bytes]:
         assert self.archive
         try:
-            yield from compression.decompressed(self, self.archive, size, self._site.ledger)
+            yield from compression.decompressed(self, self.archive, size, self._context.ledger)
         except compression.DAMAGE as error:
             place = f" near byte {self._file.tell():,}" if self._file.seekable() else ""
             raise InputError(f"{self.name} is a truncated or damaged {self.archive} file{place}: {error}") from None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfim.arrays.buffer_pool import Spares
+from streamfim.arrays.buffer_pool import BufferPool
 from streamfim.arrays.sets import offsets_of
 from streamfim.arrays.spans import Spans, Tokens
 from streamfim.errors import InputError, LimitError
@@ -71,8 +71,8 @@ class Chunk:
             raise self.too_many_cells()
         is_outsize = self.size > 2 * self.file.chunk_bytes and extra > 0
         with (
-            reading.site.ledger.reserve(BUFFERS, extra) if is_outsize else contextlib.nullcontext(),
-            (Spares() if is_outsize else reading.spares).lend(2 * cells + 2, np.uint32) as bounds,
+            reading.context.ledger.reserve(BUFFERS, extra) if is_outsize else contextlib.nullcontext(),
+            (BufferPool() if is_outsize else reading.pool).lend(2 * cells + 2, np.uint32) as bounds,
         ):
             rows = Tokens(Spans(self.data, *bounds.reshape(2, -1)), np.zeros(lines + 2, np.int64))
             count = tokenise.tokenise(rows, self.size, separator)
@@ -100,7 +100,7 @@ class Chunk:
 class TextFile:
     def __init__(self, reading: Reading, stream: Stream, encoding: str | None = None) -> None:
         self.reading = reading
-        self.encoding = encoding or reading.job.encoding
+        self.encoding = encoding or reading.options.encoding
         self.stream = stream
         self.name = stream.name
         self.separator = WHITESPACE

@@ -25,7 +25,7 @@ class TypedCells:
 
     def __init__(self, reading: Reading, origin: str, layout: Layout, columns: Sequence[int], is_text: bool) -> None:
         self._reading, self._origin, self._is_text = reading, origin, is_text
-        self.columns = columns
+        self._layout, self.columns = layout, columns
         self._cells = cells.CellReader(reading, layout, columns)
         self._labels = int(layout.label in columns[:1])
         self._names = [layout.names[column] for column in columns[self._labels :]]
@@ -65,10 +65,8 @@ class TypedCells:
     def _with_classes(self, rows: Tokens, labels: pa.Array) -> Iterator[Baskets]:
         done = 0
         for (piece,) in expansion.pieces(self._reading, self._origin, [labels]):
-            labelled = cells.with_classes(
-                self._reading, rows.slice(done, done + len(piece)), Spans.of_arrow(spelling.as_text(piece))
-            )
-            yield Baskets(labelled, keep_empty=True)
+            columns = cells.basket_columns(self._reading, self._layout, Spans.of_arrow(spelling.as_text(piece)))
+            yield Baskets(rows.slice(done, done + len(piece)), True, columns)
             done += len(piece)
 
     def _present(self, values: pa.Array, name: str) -> Bools:

@@ -16,6 +16,11 @@ labelled_rows = st.lists(
     min_size=1,
     max_size=30,
 )
+rows_with_rare_classes = st.lists(
+    st.tuples(st.lists(st.sampled_from(ITEMS[:4]), max_size=3), st.sampled_from([*"aaaaabbbb", *"uvwxyz"])),
+    min_size=1,
+    max_size=40,
+)
 
 
 def table_of(rows, labels):
@@ -35,17 +40,60 @@ def test_class_rules_equal_brute_force(labelled, per_class, run, working):
         assert by_label(streamfim.rules(table_of(rows, labels), class_column="label", **options, **run)) == expected
 
 
-@given(labelled_rows, working_sizes)
-def test_training_and_predicting_equal_the_published_algorithm(labelled, working):
+@given(rows_with_rare_classes, st.integers(1, 4), working_sizes)
+def test_training_and_predicting_equal_the_published_algorithm(labelled, min_count, working):
     rows, labels = zip(*labelled, strict=True)
-    kept, errors = oracle.cba(rows, labels, oracle.class_rules(rows, labels, lambda size: 1, 0.5, max_length=5))
+    rules = oracle.class_rules(rows, labels, lambda size: min_count, 0.5, max_length=5)
+    kept, errors = oracle.cba(rows, labels, rules)
     with working_memory(working and 4 * working):
-        model = streamfim.train(table_of(rows, labels), class_column="label", min_count=1)
+        model = streamfim.train(table_of(rows, labels), class_column="label", min_count=min_count)
         predicted = model.predict(rows).to_arrow().to_pylist()
+    assert f"rows: {math.floor(1e4 * (1 - errors / len(rows))) / 100}%" in model.summary
     assert list(by_label(model)) == kept
     firsts = [next((rule for rule in kept if rule[0] <= set(row)), (frozenset(), model.default_class)) for row in rows]
     assert [(frozenset(row["antecedent"]), row["prediction"]) for row in predicted] == firsts
     assert sum(row["prediction"] != label for row, label in zip(predicted, labels, strict=True)) == errors
+
+
+def test_a_class_too_rare_for_a_rule_can_be_the_default(write):
+    path = write("rows.csv", "x,label\n" + "a,x\n" * 60 + "a,y\n" * 30 + "b,z\n" * 10)
+    model = streamfim.train(path, class_column="label", min_support="40%")
+    assert model.default_class == "z"
+    assert "rows: 70.0%" in model.summary
+    assert model.predict(path).to_arrow()["prediction"].to_pylist() == ["x"] * 90 + ["z"] * 10
+
+
+@pytest.mark.parametrize("form", ["long", "lists", "table", "onehot", "wide"])
+def test_a_basket_with_no_class_is_skipped_and_counted(write, form):
+    items, labels = ["a", "a", "a", "a", "b"], ["x", "x", "", "", "y"]
+    flags = {name: [int(item == name) for item in items] for name in ["a", "b", *map(str, range(300))]}
+    lines = "".join(f"{at},{item},{label}\n" for at, (item, label) in enumerate(zip(items, labels, strict=True)))
+    source, options = {
+        "long": (write("in.csv", "id,item,seg\n" + lines), {"basket_column": "id", "item_column": "item"}),
+        "lists": (pa.table({"items": [[item] for item in items], "seg": labels}), {}),
+        "table": (write("table.csv", "id,item,seg\n" + lines), {"ignore_column": "id"}),
+        "onehot": (pa.table({"a": flags["a"], "seg": labels, "b": flags["b"]}), {"layout": "onehot"}),
+        "wide": (pa.table(flags | {"seg": labels}), {"layout": "onehot"}),
+    }[form]
+    rules = streamfim.rules(source, class_column="seg", min_count=2, **options)
+    assert (rules.report.baskets, rules.report.input["skipped"]) == (3, {"baskets with no class": 2})
+    assert list(rules_of(rules).values()) == [(2, 2, 2)]
+
+
+def test_the_lines_of_one_basket_must_agree_on_its_class(write):
+    options = {"basket_column": "id", "item_column": "item", "class_column": "seg", "min_count": 1}
+    path = write("in.csv", "id,item,seg\n1,a,X\n2,a,y\n1,b,\n1,c,x\n")
+    assert by_label(streamfim.rules(path, fold_case=True, **options))[frozenset("abc"), "x"] == (1, 1, 1)
+    with pytest.raises(streamfim.InputError, match="basket 1 has more than one class: 'X' and 'x'"):
+        streamfim.rules(path, **options)
+
+
+def test_any_item_stays_an_item(tmp_path):
+    rows = [["\x01a", "x"]] * 2 + [["b"]]
+    assert rules_of(streamfim.rules(rows, min_count=2)) == oracle.rules(rows, 2)
+    streamfim.train(table_of(rows, ["x", "x", "y"]), class_column="label", output=tmp_path / "model.parquet")
+    predicted = streamfim.predict(tmp_path / "model.parquet", [["\x01a"], ["b"]]).to_arrow()
+    assert predicted["rule"].to_pylist() == ["{\x01a} => {x}", "default class"]
 
 
 def test_a_small_class(write):

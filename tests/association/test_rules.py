@@ -11,7 +11,7 @@ from mlxtend import frequent_patterns, preprocessing
 from scipy import stats
 
 import streamfim
-from streamfim.association.measures import RATIOS, Counts, Measures
+from streamfim.results.measures import RATIOS, Counts, Measures
 from tests import oracle
 from tests.mining.test_brute_force import skewed_baskets
 from tests.mining.test_cases import TEXTBOOK
@@ -86,11 +86,11 @@ def test_every_ratio_is_rounded_once_so_that_ties_are_exact(total, data):
     both = data.draw(st.integers(max(1, left + right - total), min(left, right)))
     measures = Measures(np.array([[both, left, right]]), total)
     confidence, base = Fraction(both, left), Fraction(right, total)
-    assert measures.lift[0] == float(confidence / base)
-    assert measures.interest[0] == float(confidence - base)
-    assert measures.leverage[0] == float(Fraction(both, total) - Fraction(left, total) * base)
-    assert measures.kulczynski[0] == float((confidence + Fraction(both, right)) / 2)
-    assert measures.conviction[0] == (math.inf if confidence == 1 else float((1 - base) / (1 - confidence)))
+    assert measures["lift"][0] == float(confidence / base)
+    assert measures["interest"][0] == float(confidence - base)
+    assert measures["leverage"][0] == float(Fraction(both, total) - Fraction(left, total) * base)
+    assert measures["kulczynski"][0] == float((confidence + Fraction(both, right)) / 2)
+    assert measures["conviction"][0] == (math.inf if confidence == 1 else float((1 - base) / (1 - confidence)))
 
 
 def test_an_item_in_every_basket_gives_lift_one():
@@ -160,7 +160,9 @@ def test_p_values_agree_with_scipy(total, data):
     both = min(max(near, 1, left + right - total), left, right)
     table = [[both, left - both], [right - both, total - left - right + both]]
     expected = stats.fisher_exact(table, alternative="greater").pvalue
-    assert Measures(np.array([[both, left, right]]), total).p_value[0] == pytest.approx(expected, rel=1e-6, abs=1e-300)
+    assert Measures(np.array([[both, left, right]]), total)["p_value"][0] == pytest.approx(
+        expected, rel=1e-6, abs=1e-300
+    )
 
 
 def test_bonferroni_counts_every_rule_that_could_have_been_found():

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamfim
-from streamfim.config.job import BASKET_OPTIONS, COMMANDS, options_of
+from streamfim.config.commands import BASKET_OPTIONS, COMMANDS, options_of
 from tests import oracle
 from tests.support import itemsets_of, parse_baskets, rules_of
 

@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamfim
-from streamfim.config.job import COMMANDS, Job, options_of
+from streamfim.config.commands import COMMANDS, options_of
+from streamfim.config.job import Job
 from tests.support import parse_baskets, spelt
 
 BASKETS = parse_baskets("tea jam*2; oat*28")

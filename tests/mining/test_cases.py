@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import streamfim
+from streamfim.dataset.dataset import Dataset
 from streamfim.memory.budget import Budget
-from streamfim.mining.database import Goal, Prefix, Problem
+from streamfim.mining.database import ConditionalDatabase, Goal, Prefix
 from streamfim.mining.dense import Packed
-from streamfim.mining.reporter import Findings, Wanted
+from streamfim.mining.reporter import Reporter, Wanted
 from streamfim.results.expand import expanded
-from streamfim.results.rows import Rows, all_rows
-from streamfim.runtime.context import Site
+from streamfim.results.rows import ResultRows, all_rows
+from streamfim.runtime.context import Context
 from streamfim.scheduler import depth_first
-from streamfim.scheduler.executor import Team
+from streamfim.scheduler.executor import Executor
 from streamfim.scheduler.task import Task
 from streamfim.scratch.folder import WorkFolder
 from tests.support import itemsets_of, parse_baskets, spelt
@@ -111,13 +112,15 @@ def test_the_plans_ladder_counts_what_mine_would_find():
 @pytest.mark.parametrize("fits", [True, False])
 def test_the_search_does_not_wrap_counts_above_32_bits(fits):
     """Three merged rows of weight 2^33: {0, 1, 2}, {0, 1} and {0}."""
-    site, weight = Site(Budget.divide(None, 1), WorkFolder(None)), 1 << 33
-    blocks, goal = site.spool(), Goal(weight + 1)
+    context, weight = Context(Budget.divide(None, 1), WorkFolder(None)), 1 << 33
+    blocks, goal = context.spool(), Goal(weight + 1)
     blocks.append(np.array([[0b111], [0b011], [0b001]]), np.array([33]))
-    problem = Problem(np.arange(3, dtype=np.uint32), weight * np.array([3, 2, 1]), 3, Prefix(3 * weight))
-    findings = Findings(site.spool(), Wanted(goal, 100))
-    pack, search = depth_first._packed(Task(Team(site), None, problem, findings.wanted, None), findings).steps
+    database = ConditionalDatabase(np.arange(3, dtype=np.uint32), weight * np.array([3, 2, 1]), 3, Prefix(3 * weight))
+    reporter = Reporter(context.spool(), Wanted(goal, 100))
+    pack, search = depth_first._packed(
+        Task(Executor(context), Dataset(None, None), database, reporter.wanted), reporter
+    ).steps
     pack.result = Packed(blocks, fits)
-    found = search.execute(Team(site))
-    rows = Rows.joined(list(all_rows(expanded(site, found.families, goal))))
-    assert sorted(rows.figures[:, 0]) == [2 * weight, 2 * weight, 3 * weight]
+    found = search.execute(Executor(context))
+    rows = ResultRows.joined(list(all_rows(expanded(context, found.compact, goal))))
+    assert sorted(rows.statistics[:, 0]) == [2 * weight, 2 * weight, 3 * weight]

@@ -9,7 +9,7 @@ import streamfim
 from streamfim.association import explosion
 from streamfim.dataset import item_counts
 from streamfim.mining.searches import Searches
-from streamfim.scheduler import depth_first, miner
+from streamfim.scheduler import depth_first
 from tests import oracle
 from tests.mining.test_brute_force import skewed_baskets
 from tests.support import MIB, itemsets_of, public, working_memory
@@ -27,7 +27,7 @@ def refused(command, source, **options):
     def watch(now):
         passes.append(now.name)
         if folder := options.get("work_dir"):
-            scratch.append(sum(file.stat().st_size for file in folder.rglob("*.tape")))
+            scratch.append(sum(file.stat().st_size for file in folder.rglob("*.spill")))
 
     with pytest.raises(streamfim.LimitError) as refusal:
         command(source, progress=watch, **options)
@@ -98,6 +98,6 @@ def test_the_limits_of_the_search_are_refused(monkeypatch):
     monkeypatch.setattr(item_counts, "MOST_ITEMS", 2)
     with pytest.raises(streamfim.LimitError, match="3 items are frequent, and the limit is 2"):
         streamfim.mine([[1, 2, 3]])
-    monkeypatch.setattr(miner, "MOST_BASKETS", 1)
+    monkeypatch.setattr("streamfim.scheduler.read.MOST_BASKETS", 1)
     with pytest.raises(streamfim.LimitError, match=r"2 baskets\. The limit is 1"):
         streamfim.mine([[1], [2]])

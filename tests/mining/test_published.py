@@ -50,7 +50,7 @@ def test_every_store_and_algorithm_agree(file, min_count):
 def test_dense_data_too_tall_for_memory(kind, min_count):
     expected = itemsets_of(streamfim.mine(public("chess.dat"), min_count=min_count, kind=kind))
     with working_memory(2_000_000), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dense, "arena_limit", lambda site: 4_000)
+        patch.setattr(dense, "arena_limit", lambda context: 4_000)
         found = streamfim.mine(public("chess.dat"), min_count=min_count, kind=kind)
     assert found.report.passes[-1].sweeps > 1
     assert itemsets_of(found) == expected

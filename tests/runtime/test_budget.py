@@ -97,3 +97,11 @@ def test_a_python_call_adds_no_more_than_the_budget(large):
     )
     peak, before = peak_of([sys.executable, "-c", script])
     assert peak - int(before) <= BUDGET
+
+
+def test_training_with_very_many_rare_classes(write, tmp_path):
+    rows = [f"{at % 40},{at % 7},{at % 40 if at % 3 else f'rare {at}'}\n" for at in range(600_000)]
+    arguments = ["train", write("in.csv", "a,b,label\n" + "".join(rows)), "--class-column", "label", "--bins", 0]
+    peak, messages = peak_of([*COMMAND, *arguments, "--memory", "256MiB", "-o", tmp_path / "model.parquet"])
+    assert peak <= BUDGET
+    assert "Accuracy on the training rows: 66.66%" in messages

@@ -141,8 +141,8 @@ def test_a_worker_is_killed(dask, lines, name):
 
 
 def test_a_worker_with_another_version_is_refused(dask, lines, monkeypatch):
-    monkeypatch.setattr(streamfim, "__version__", "99")
-    with pytest.raises(streamfim.InputError, match=r"has streamfim [\d.]+, but this machine has 99"):
+    monkeypatch.setattr("streamfim.cluster.executor.VERSION", "99")
+    with pytest.raises(streamfim.InputError, match=r"has streamfim [\w.]+, but this machine has 99"):
         streamfim.mine(lines, cluster=dask.client)
 
 

@@ -186,17 +186,17 @@ def test_a_result_outlives_ctrl_c(baskets):
     def interrupt(task, thread):
         os.kill(os.getpid(), signal.SIGINT)
         while True:
-            found._run.site.check()
+            found._outcome.run.context.check()
 
     found = streamfim.mine(baskets)
     with pytest.raises(KeyboardInterrupt):
-        found._run.site.each([0], interrupt)
+        found._outcome.run.context.each([0], interrupt)
     assert len(found.to_arrow()) == len(found)
 
 
 def test_large_scratch_files_are_gone_at_once_and_freed_by_another_process(tmp_path):
     work = folder.WorkFolder(tmp_path)
-    os.truncate(path := work.new_file("tape"), 1 << 30)
+    os.truncate(path := work.new_file("spill"), 1 << 30)
     before = set(psutil.Process().children())
     work.close()
     (holder,) = set(psutil.Process().children()) - before

@@ -107,7 +107,7 @@ def test_a_file_system_that_gives_new_files_another_owner():
 def test_a_forked_child_leaves_its_parents_result_alone(write, tmp_path):
     script = (
         "import os, streamfim, sys\n"
-        "streamfim.launch.forced_working_bytes = 20_000\n"
+        "streamfim.startup.forced_working_bytes = 20_000\n"
         "found = streamfim.mine('in.txt', min_count=1, store='lmdb', work_dir='work')\n"
         "before = found.to_arrow()\n"
         "if not os.fork(): sys.exit()\n"

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from streamfim import InputError
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources import footer, pages
 from streamfim.sources.page_headers import pages_of
@@ -47,9 +47,9 @@ def originals(in_headers, **options):
 
 def rows_of(path, rng):
     """With very many threads no chunk counts as small, so that every header is read."""
-    site = Site(Budget(1 << 30, rng.choice([1, 1 << 20]), 1 << 26, 1 << 26), WorkFolder(None))
+    context = Context(Budget(1 << 30, rng.choice([1, 1 << 20]), 1 << 26, 1 << 26), WorkFolder(None))
     try:
-        batches = ParquetFile(site, str(path)).batches(["items"], cells=rng.choice([20, 10_000]))
+        batches = ParquetFile(context, str(path)).batches(["items"], cells=rng.choice([20, 10_000]))
         return [row for batch in batches for row in batch["items"].to_pylist()]
     except InputError as error:
         assert str(error).isprintable()

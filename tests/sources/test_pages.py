@@ -11,7 +11,7 @@ import pytest
 import streamfim
 from streamfim import InputError, LimitError
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources import pages
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk
@@ -30,7 +30,7 @@ def load_of(path, few_cells):
 
 
 def batches_of(path, cells):
-    file = ParquetFile(Site(Budget.divide(None, 1), WorkFolder(None)), str(path))
+    file = ParquetFile(Context(Budget.divide(None, 1), WorkFolder(None)), str(path))
     return list(file.batches(file.schema.names, cells))
 
 
@@ -94,8 +94,8 @@ def test_batches_of_text_are_cut_by_their_expanded_bytes(tmp_path, version, as_l
             found = pages_of(file, pq.read_metadata(path).row_group(0).column(0))
             assert len({page.encoding for page in found if not page.is_dictionary}) == 2
     # Small chunks are read as dictionaries whole, which a small budget prevents here.
-    site = Site(Budget(1 << 30, 64, 1 << 26, 1 << 26), WorkFolder(None))
-    batches = list(ParquetFile(site, str(path)).batches(["c"], cells))
+    context = Context(Budget(1 << 30, 64, 1 << 26, 1 << 26), WorkFolder(None))
+    batches = list(ParquetFile(context, str(path)).batches(["c"], cells))
     assert [value for batch in batches for value in batch["c"].to_pylist()] == column
     sizes = [pc.sum(pc.binary_length(batch["c"].flatten() if as_lists else batch["c"])).as_py() for batch in batches]
     assert max(filter(None, sizes)) <= 3 * cells * BYTES_PER_CELL

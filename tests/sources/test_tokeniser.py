@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamfim import InputError
 from streamfim.config.job import Job
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
+from streamfim.runtime.context import Context
 from streamfim.scratch.folder import WorkFolder
 from streamfim.sources.reading import Reading
 from streamfim.sources.stream import Stream
@@ -48,10 +48,10 @@ def plain_reader(text, separator):
 
 
 def kernel_reader(path, separator, chunk_bytes):
-    reading = Reading(Site(Budget.divide(None, 1), WorkFolder(None)), Job())
+    reading = Reading(Context(Budget.divide(None, 1), WorkFolder(None)), Job())
     reading.cells_per_chunk = -(-chunk_bytes // 2)
     found = []
-    with contextlib.closing(Stream(reading.site, str(path))) as stream:
+    with contextlib.closing(Stream(reading.context, str(path))) as stream:
         text = TextFile(reading, stream)
         text.separator, text.chunk_bytes = separator, chunk_bytes
         for chunk in text.chunks(may_grow=True):

@@ -22,8 +22,8 @@ from streamfim.config.job import Job
 from streamfim.dataset.cleaning import normalised_texts
 from streamfim.dataset.spelling import as_text
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Site
-from streamfim.scheduler.executor import Team
+from streamfim.runtime.context import Context
+from streamfim.scheduler.executor import Executor
 from streamfim.scheduler.read import read_input
 from streamfim.scratch.folder import WorkFolder
 from tests import oracle
@@ -264,7 +264,7 @@ def test_what_an_item_map_did_is_counted(write, baskets, new_names, working):
     items = {item for basket in baskets for item in basket}
     path = write("in.csv", "".join(",".join(basket) + "\n" for basket in baskets))
     job = Job(layout="baskets", item_map=str(write("map.csv", "".join(f"{a},{b}\n" for a, b in new_names.items()))))
-    read = read_input(Team(Site(Budget.divide(None, 2, working), WorkFolder(None))), job, [str(path)])
+    read = read_input(Executor(Context(Budget.divide(None, 2, working), WorkFolder(None))), job, [str(path)])
     merged = len(items) - len({new_names.get(item, item) for item in items})
     assert read.facts.item_map == (len(items & set(new_names)), merged, len(items - set(new_names)))
 

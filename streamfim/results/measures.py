@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import F64, I64, Bools, I64Matrix, signed
+from streamfim.results.rows import ANTECEDENT_COUNT, CONSEQUENT_COUNT, COUNT, IMPROVEMENT
 
 USUAL = (
     "count",
@@ -23,6 +25,7 @@ USUAL = (
     "leverage",
     "conviction",
 )
+_STORED = {"count": COUNT, "antecedent_count": ANTECEDENT_COUNT, "consequent_count": CONSEQUENT_COUNT}
 _EXACT_IN_A_DOUBLE = 1 << 26
 """Up to this many baskets, a double holds any product of two counts exactly."""
 _RULES_AT_ONCE = 4096
@@ -108,31 +111,29 @@ RATIOS = {
 
 
 class Measures:
-    """The measures of some rules, as attributes. Those in `RATIOS` are worked out when they are asked for."""
+    """The numeric columns of some rules, by name. Each is worked out when it is asked for."""
 
-    def __init__(self, figures: I64Matrix, baskets: int, tests: float = 1) -> None:
+    def __init__(self, statistics: I64Matrix, baskets: int, tests: float = 1) -> None:
         """`tests` is the number by which p-values are multiplied."""
-        self._figures, self._tests = figures, tests
-        self.count, self.antecedent_count, self.consequent_count = figures[:, :3].T
-        self.counts = Counts(self.count, self.antecedent_count, self.consequent_count, baskets)
+        self._statistics, self._tests = statistics, tests
+        self.counts = Counts._make([*(statistics[:, column] for column in _STORED.values()), baskets])
 
-    def __getattr__(self, name: str) -> F64:
-        return RATIOS[name].of(self.counts)
-
-    @property
-    def improvement(self) -> F64:
-        """It needs other rules' counts, so it is worked out beforehand, and its bits are the fourth figure."""
-        return self._figures[:, 3].copy().view(np.float64)
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        match name:
+            case "improvement":
+                # It needs other rules' counts, so it is worked out beforehand and stored.
+                return self._statistics[:, IMPROVEMENT].copy().view(np.float64)
+            case "p_value":
+                return self._p_values
+            case "adjusted_p_value":
+                return np.minimum(1, self._p_values * self._tests)
+        return self._statistics[:, _STORED[name]] if name in _STORED else RATIOS[name].of(self.counts)
 
     @cached_property
-    def p_value(self) -> F64:
-        values = np.empty(len(self.count))
-        _fisher(np.ascontiguousarray(self._figures), self.counts.baskets, values)
+    def _p_values(self) -> F64:
+        values = np.empty(len(self._statistics))
+        _fisher(np.ascontiguousarray(self._statistics), self.counts.baskets, values)
         return values
-
-    @property
-    def adjusted_p_value(self) -> F64:
-        return np.minimum(1, self.p_value * self._tests)
 
 
 @helper
@@ -155,10 +156,11 @@ def _tail(both: int, left: int, right: int, baskets: int) -> float:
 
 
 @kernel
-def _fisher(figures: I64Matrix, baskets: int, values: F64) -> None:
+def _fisher(statistics: I64Matrix, baskets: int, values: F64) -> None:
     """Fisher's exact test, one-sided: that the two sides occur together more often than by chance."""
     for rule in range(len(values)):
-        both, left, right = signed(figures[rule, 0]), signed(figures[rule, 1]), signed(figures[rule, 2])
+        both = signed(statistics[rule, COUNT])
+        left, right = signed(statistics[rule, ANTECEDENT_COUNT]), signed(statistics[rule, CONSEQUENT_COUNT])
         if float(both) * baskets > float(left) * right:
             values[rule] = min(1.0, _tail(both, left, right, baskets))
         else:
