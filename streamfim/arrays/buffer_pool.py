@@ -12,6 +12,8 @@ from streamfim.jit.types import U8
 
 
 class BufferPool(threading.local):
+    """Lends each thread the buffers that it gave back last."""
+
     def __init__(self) -> None:
         self._held: list[U8] = []
 

@@ -14,6 +14,7 @@ from streamfim.dataset.dataset import Dataset
 from streamfim.jit.intrinsics import MIXER, part, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, Bools, I64Matrix, U32Matrix, unsigned
+from streamfim.memory import shares
 from streamfim.memory.ledger import RULES
 from streamfim.mining.database import ConditionalDatabase
 from streamfim.mining.sweep import Recoder
@@ -113,7 +114,7 @@ class Places:
             context.profile.advance(int(self._recoder.index["nbytes"][block]))
 
         context.profile.begin_sweep(self._shard.nbytes)
-        with context.buffers(context.share(0.3, 64 << 20)):
+        with context.buffers(context.share(shares.MATCHING, 64 << 20)):
             context.each(range(len(self._recoder.index)), work)
         self._taken = now if keep else earlier
 
@@ -133,7 +134,7 @@ class Matches(NamedTuple):
 def rule_batches(context: Context, ordered: Spool) -> Iterator[tuple[ResultRows, bool]]:
     """As many rules at a time as fit, and whether more follow."""
     remaining = len(ordered)
-    for entries in batches(ordered.index, int(0.45 * context.working) // _BYTES_PER_ITEM_ID):
+    for entries in batches(ordered.index, context.total(shares.RULE_TRIE) // _BYTES_PER_ITEM_ID):
         remaining -= len(entries)
         yield ResultRows.read(ordered, entries), remaining > 0
 

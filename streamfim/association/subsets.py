@@ -15,6 +15,7 @@ from streamfim.errors import InputError
 from streamfim.jit.intrinsics import part, prefetch, shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, I64Matrix, unsigned
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import RULES
 from streamfim.results.rows import Parts, ResultRows, for_each_piece
@@ -43,8 +44,8 @@ class SubsetCounts:
     def __init__(self, context: Context, itemsets: Parts, size: int, items: int) -> None:
         self._context = context
         table_bytes = int(_SLOT_BYTES * _SLOTS_PER_ITEMSET * size)
-        fits = table_bytes <= context.working * 0.4
-        self._partition_count = 1 if fits else -(-table_bytes // max(256, context.share(0.35)))
+        fits = table_bytes <= context.total(shares.SUBSET_TABLE)
+        self._partition_count = 1 if fits else -(-table_bytes // max(256, context.share(shares.SUBSET_PARTS)))
         for seed in range(_SEEDS_TO_TRY):
             self.words = random_words(items, seed)
             with contextlib.suppress(_Collision):
@@ -113,7 +114,9 @@ class SubsetCounts:
         return table
 
     def _new_partitions(self) -> Partitions:
-        return new_partitions(self._context.scratch, self._partition_count, self._context.share(0.016, 2 * MIB))
+        return new_partitions(
+            self._context.scratch, self._partition_count, self._context.share(shares.SUBSET_PIECES, 2 * MIB)
+        )
 
     def _by_partition(self, keys: I64) -> tuple[I64 | slice, I64]:
         if self._partition_count == 1:

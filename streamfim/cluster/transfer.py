@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.context import Context
@@ -13,8 +14,6 @@ from streamfim.stores import Tally
 Message = list[tuple[Any, Block]]
 """Blocks, each with what its receiver needs to know about it."""
 
-_ROUNDS_PER_MEMORY = 16
-"""A round's messages take this fraction of the working memory."""
 _COPIES = 3
 """Of a round's messages: those to send, those received, and Dask's serialised copy."""
 _LARGEST_MESSAGE = 32 * MIB
@@ -26,7 +25,7 @@ class Sender:
     def __init__(self, context: Context, queues: dict[int, Iterator[tuple[Any, Block]]]) -> None:
         self._queues = queues
         receivers = max(1, context.workers - 1)
-        self._message_bytes = max(1, min(context.working // _ROUNDS_PER_MEMORY // receivers, _LARGEST_MESSAGE))
+        self._message_bytes = max(1, min(context.total(shares.TRANSFER) // _COPIES // receivers, _LARGEST_MESSAGE))
         self.bytes_sent = 0
         context.ledger.charge(BUFFERS, _COPIES * self._message_bytes * receivers, self)
 

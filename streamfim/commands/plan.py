@@ -8,6 +8,7 @@ from typing import Any
 from streamfim.commands.common import read_and_count
 from streamfim.errors import LimitError
 from streamfim.job_run import Run
+from streamfim.memory import shares
 from streamfim.memory.budget import INTERPRETER_BYTES, format_bytes
 from streamfim.mining.database import Goal
 from streamfim.mining.reporter import Wanted
@@ -57,7 +58,7 @@ def _expected_run(miner: Miner) -> dict[str, Any]:
         "why": chosen and chosen.why,
         "expected_passes": passes,
         "memory_bytes": INTERPRETER_BYTES + min(context.budget.working, held),
-        "scratch_bytes": sum(step.scratch for step in steps) + (held if held > context.budget.working * 0.75 else 0),
+        "scratch_bytes": sum(step.scratch for step in steps) + (held if held > context.total(1 - shares.CHUNKS) else 0),
     }
 
 

@@ -12,6 +12,7 @@ from streamfim.commands.outcome import Outcome
 from streamfim.config.job import Job
 from streamfim.errors import InputError, OutputClosed
 from streamfim.job_run import Run
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB, THREAD_BYTES, Budget
 from streamfim.report.forecast import Forecast
 from streamfim.results.result_set import ResultSet
@@ -23,7 +24,6 @@ from streamfim.sources.source import PythonObject, Source
 from streamfim.stores import store_named
 from streamfim.system import shell_command
 
-_FILE_LIST_SHARE = 0.8
 _LISTS_IN_A_CHECKPOINT = 3
 """A checkpoint holds the files again: by their real paths, with their sizes and times, and as JSON."""
 
@@ -93,8 +93,8 @@ def _less_the_file_list(budget: Budget, job: Job, inputs: list[str], owns_proces
     lists = (not owns_process) + _LISTS_IN_A_CHECKPOINT * bool(job.work_dir)
     size = (lists * files.held_bytes(inputs) + files.BYTES_PER_FILE_READ * len(inputs)) // MIB * MIB
     capacity = budget.capacity - size
-    if capacity < budget.capacity * (1 - _FILE_LIST_SHARE):
+    if capacity < budget.capacity * (1 - shares.FILE_LIST):
         what = f"the list of {len(inputs):,} input files"
-        raise budget.shortage(what, size, _FILE_LIST_SHARE / 2, "join them into fewer files")
+        raise budget.shortage(what, size, shares.FILE_LIST / 2, "join them into fewer files")
     threads = max(1, min(budget.threads, capacity // THREAD_BYTES))
     return dataclasses.replace(budget, threads=threads, capacity=capacity, working=min(budget.working, capacity))

@@ -14,6 +14,7 @@ from streamfim.dataset.dataset import Column
 from streamfim.dataset.item_dictionary import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD, MOST_ITEMS
 from streamfim.errors import LimitError
 from streamfim.jit.types import I64, NONE
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import ITEM_TABLE
 from streamfim.runtime.context import Context
@@ -22,7 +23,6 @@ from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions,
 from streamfim.scratch.spool import Block, Entry, Index, Spool
 
 _BYTES_PER_RECORD_BYTE = 12
-_ITEM_TABLE_SHARE = 0.5
 
 
 def counted_names(block: Block) -> tuple[Spans, I64]:
@@ -60,7 +60,7 @@ def scatter_counts(context: Context, column: Column, count: int) -> Partitions:
         names, counts = counted_names(dictionaries.read(entry))
         records.scatter(names.blanked(counts == 0), Spans.of_integers(counts), writer)
 
-    with context.buffers(4 * MIB), PartitionWriter(partitions, context.working // 5) as writer:
+    with context.buffers(4 * MIB), PartitionWriter(partitions, context.total(shares.COUNT_BUFFERS)) as writer:
         context.each(dictionaries.index, scatter)
     return partitions
 
@@ -121,7 +121,7 @@ def check_item_table(context: Context, items: int, text_bytes: int) -> None:
         raise LimitError(f"{items:,} items are frequent, and the limit is {MOST_ITEMS:,}. Raise the support.")
     if not _fits(context, needed := _table_bytes(items, text_bytes)):
         raise context.budget.shortage(
-            f"{items:,} frequent items", needed * 9 // 8, _ITEM_TABLE_SHARE, "raise the support"
+            f"{items:,} frequent items", needed * 9 // 8, shares.ITEM_TABLE, "raise the support"
         )
 
 
@@ -130,7 +130,7 @@ def _table_bytes(items: int, text_bytes: int, threads: int = 1) -> int:
 
 
 def _fits(context: Context, table_bytes: int) -> bool:
-    return table_bytes <= _ITEM_TABLE_SHARE * context.budget.capacity
+    return table_bytes <= shares.ITEM_TABLE * context.budget.capacity
 
 
 def known_names(context: Context, totals: Spool, kind: pa.DataType, wanted: Sequence[str]) -> set[str]:
@@ -153,10 +153,10 @@ def with_ids(context: Context, column: Column, names: pa.Array, first_id: int) -
         found = np.concatenate([table.find(counted_names(dictionaries.read(entry))[0]) for entry in task[1]])
         ids.put((task[0], 0), np.add(found, np.uint32(first_id), out=found, where=found != NONE))
 
-    with context.buffers(context.share(0.05) + 2 * MIB):
+    with context.buffers(context.share(shares.ID_LOOK_UP) + 2 * MIB):
         context.each(dictionaries.by_group().items(), look_up)
     return dataclasses.replace(column, ids=ids)
 
 
 def _part_bytes(context: Context) -> int:
-    return max(KIB, context.share(0.6 / _BYTES_PER_RECORD_BYTE, 4 * MIB))
+    return max(KIB, context.share(shares.ADDING_UP / _BYTES_PER_RECORD_BYTE, 4 * MIB))

@@ -20,6 +20,8 @@ ROOMY_BUDGET = 768 * MIB
 
 @dataclass(frozen=True)
 class Budget:
+    """The bytes and threads of one run."""
+
     total: int
     threads: int
     capacity: int

@@ -30,6 +30,8 @@ _USUAL_INTERPRETER = INTERPRETER_BYTES - 16 * MIB
 
 
 class Ledger:
+    """Counts the bytes that each component holds, and refuses a grant that would pass the budget."""
+
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.held: Counter[str] = Counter()

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.types import I64, U8, Bools, U32Matrix
+from streamfim.memory import shares
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock, SetCounter
 from streamfim.mining.database import ALL, MAXIMAL, NO_LIMIT, ConditionalDatabase
@@ -41,7 +42,9 @@ def search_in_batches(context: Context, blocks: Spool, database: ConditionalData
     roles = np.where(np.arange(database.items) < database.leading, _TAIL, _EXCLUDED).astype(np.uint8)
     root = _Nodes(np.empty((1, 0), np.uint32), roles[None], database.counts[None], roles[None] == _TAIL)
     count = functools.partial(_count, context, blocks, database)
-    batch = max(1, min(context.working // 4, 1 << 28) // (database.items * _BYTES_PER_CELL * _LEVELS_HELD))
+    batch = max(
+        1, min(context.total(shares.NODE_BATCHES), 1 << 28) // (database.items * _BYTES_PER_CELL * _LEVELS_HELD)
+    )
     with context.ledger.reserve(SEARCH, batch * database.items * _BYTES_PER_CELL * _LEVELS_HELD):
         stack = [_children(root, batch, reporter.goal.kind)]
         while stack:

@@ -9,6 +9,7 @@ from streamfim.dataset.dataset import Shard
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, I64Matrix
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import COUNT_STORE
 from streamfim.mining.bits import WORD_BITS, count_common, fill, intersect
@@ -36,11 +37,11 @@ def bit_block(baskets: Sets, columns: U32, count: int) -> BitBlock:
 
 
 def block_rows(context: Context, columns: int) -> int:
-    return WORD_BITS * max(1, min(WIDEST_BLOCK, context.share(0.08, 16 * MIB) // (8 * (columns + 1))))
+    return WORD_BITS * max(1, min(WIDEST_BLOCK, context.share(shares.BIT_BLOCKS, 16 * MIB) // (8 * (columns + 1))))
 
 
 def counter_bytes(context: Context) -> int:
-    return context.working // 4
+    return context.total(shares.CANDIDATES)
 
 
 def most_candidates(context: Context, length: int) -> int:

@@ -10,6 +10,7 @@ from streamfim.arrays.sets import Sets, members
 from streamfim.dataset.dataset import Shard
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, signed
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining import bits
@@ -24,6 +25,8 @@ from streamfim.scratch.spool import Spool
 _BITS_PER_ENTRY = 32
 """Baskets are dense if a bit for every item takes no more room than their lists of items."""
 _MASKS = 16
+_BYTES_PER_MERGED_ROW = 48
+"""Its bits, its weight, and up to four slots."""
 
 
 @dataclass
@@ -69,7 +72,13 @@ class _Merger:
 
     def __init__(self, context: Context, blocks: Spool, database: ConditionalDatabase, most_rows: int) -> None:
         self._blocks, self._columns = blocks, database.items
-        rows = min(most_rows, database.prefix.support, context.working // 160, 4 * MIB, 1 << database.items)
+        rows = min(
+            most_rows,
+            database.prefix.support,
+            context.total(shares.MERGED_ROWS) // _BYTES_PER_MERGED_ROW,
+            4 * MIB,
+            1 << database.items,
+        )
         slots = context.ledger.zeros(SEARCH, 1 << (2 * rows).bit_length(), np.int64)
         self._table = RowTable(slots, context.ledger.zeros(SEARCH, 2 * rows + 2, np.int64))
         self._size = 0

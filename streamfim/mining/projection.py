@@ -16,6 +16,7 @@ from streamfim.dataset.dataset import Shard
 from streamfim.jit.intrinsics import LANES, copy_lanes, part, prefetch, shift_right, store_word
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, Bools, signed, unsigned
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BITSET
 from streamfim.mining.database import ALL, ConditionalDatabase
@@ -32,6 +33,7 @@ _FLAGS_PER_PAIR = 256
 """Where owners' flags overlap, about one in this many is set by mistake."""
 _TILE = 1024
 """Rows are copied until there are this many entries, which stay in the nearest cache while they are filtered."""
+_USUAL_WIDEST_ENTRY = 3
 _COPIES_PER_CALL = 100_000_000
 _PREFETCH_ROWS = 16
 """Also the padding of an index's spans, whose last place takes the spans that nobody wants."""
@@ -63,7 +65,7 @@ class Grouping:
 
 
 def find_partners(context: Context, database: ConditionalDatabase, pairs: Spool, kind: int) -> Partners:
-    size = max(1, min(database.items**2, 2 * _FLAGS_PER_PAIR * pairs.length, context.working // 16))
+    size = max(1, min(database.items**2, 2 * _FLAGS_PER_PAIR * pairs.length, context.total(shares.PARTNER_FLAGS)))
     flags = context.ledger.zeros(BITSET, size + database.items, np.uint8)
     stride = database.items if size == database.items**2 else _SCATTER
     entries = np.zeros(database.items, np.int64)
@@ -76,7 +78,7 @@ def find_partners(context: Context, database: ConditionalDatabase, pairs: Spool,
 
 def load_limit(context: Context) -> int:
     """The bytes of projections that one thread may load."""
-    return context.share(0.3, 4096 * MIB)
+    return context.share(shares.LOADED_PROJECTIONS, 4096 * MIB)
 
 
 def group_ranks(context: Context, database: ConditionalDatabase, partners: Partners) -> Grouping:
@@ -95,10 +97,10 @@ def entry_bytes(database: ConditionalDatabase) -> int:
 def project(
     context: Context, shard: Shard, database: ConditionalDatabase, partners: Partners, grouping: Grouping
 ) -> Partitions:
-    partitions = new_partitions(context.scratch, len(grouping.bounds) - 1, context.share(0.01, MIB))
+    partitions = new_partitions(context.scratch, len(grouping.bounds) - 1, context.share(shares.PROJECTION_PIECES, MIB))
     is_owner = np.zeros(database.items, np.bool_)
     is_owner[: database.leading] = partners.entries > 0
-    buffer_entries, pool = context.share(0.02, 2 * MIB), BufferPool()
+    buffer_entries, pool = context.share(shares.PROJECTION_OUTPUT / _USUAL_WIDEST_ENTRY, 2 * MIB), BufferPool()
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
         tile = np.empty(_TILE + int(baskets.lengths.max()) + LANES, np.uint32)
@@ -117,8 +119,8 @@ def project(
 
     context.scratch.expect(int(partners.entries.sum()) * grouping.width // context.workers)
     with (
-        context.buffers(grouping.width * buffer_entries + context.share(0.05, 8 * MIB)),
-        PartitionWriter(partitions, context.working // 3) as writer,
+        context.buffers(grouping.width * buffer_entries + context.share(shares.PROJECTION_INDEX, 8 * MIB)),
+        PartitionWriter(partitions, context.total(shares.PROJECTION_BUFFERS)) as writer,
     ):
         if is_owner.any():
             sweep(context, shard, database, visit, shortest=2, most_items=1024 * KIB)

@@ -9,6 +9,7 @@ from streamfim.arrays.narrow import Narrow
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, unsigned
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
@@ -66,12 +67,12 @@ Defer = Callable[[tuple[int, int], Prefix, NodeRows], None]
 
 def arena_limit(context: Context) -> int:
     """The bytes of tables that one thread may hold."""
-    return context.share(0.25, _LARGEST_ARENA)
+    return context.share(shares.ARENA, _LARGEST_ARENA)
 
 
 def _arena_words(limit: int, items: int) -> int:
     """The tables' bytes, a reserve for the nodes under the last table, and the columns of a root with every item."""
-    return (limit + limit // 4 + MIB) // 8 + 4 * items
+    return (limit + int(limit * shares.ARENA_RESERVE / shares.ARENA) + MIB) // 8 + 4 * items
 
 
 class Searcher:
@@ -82,11 +83,11 @@ class Searcher:
         limit = min(arena_limit(context), table_bytes + 8 * MIB)
         prefix, items = database.prefix, database.items + 1
         longest = items + len(prefix.fixed) + len(prefix.perfect)
-        compact = context.share(0.0005, 32 * KIB)
+        output_rows = context.share(shares.SEARCH_OUTPUT / _BYTES_PER_OUTPUT_ROW, 32 * KIB)
         words = context.ledger.zeros(SEARCH, _arena_words(limit, items), np.int64)
-        context.ledger.charge(SEARCH, _BYTES_PER_OUTPUT_ROW * compact + _BYTES_PER_PATH_ITEM * longest, self)
+        context.ledger.charge(SEARCH, _BYTES_PER_OUTPUT_ROW * output_rows + _BYTES_PER_PATH_ITEM * longest, self)
         # The kernel pauses once the output has no room for two itemsets of every item.
-        ids = np.empty(_USUAL_LENGTH * compact + 2 * longest, np.uint32)
+        ids = np.empty(_USUAL_LENGTH * output_rows + 2 * longest, np.uint32)
         self.space = Workspace(
             words=words,
             halves=words.view(np.uint32),
@@ -97,7 +98,7 @@ class Searcher:
             perfect=np.resize(prefix.perfect, longest),
             keys=np.empty(items, np.int64),
             per_column=np.zeros(3 * items, np.uint32),
-            found=CompactItemsets._make([ids, *np.empty((2, compact), np.uint32), np.empty(compact, np.int64)]),
+            found=CompactItemsets._make([ids, *np.empty((2, output_rows), np.uint32), np.empty(output_rows, np.int64)]),
         )
         self.space.state["limit"] = limit // 8
         self.space.nodes[["fixed", "perfect", "top"]][0] = len(prefix.fixed), len(prefix.perfect), 1

@@ -11,6 +11,7 @@ from streamfim.arrays.narrow import Narrow
 from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.dataset.dataset import Shard
 from streamfim.jit.types import NONE, U8, U32, WORD_PADDING
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.counting import BitBlock
@@ -30,6 +31,7 @@ _MOST_ENTRIES_UNPROJECTED = 4 * MIB
 _TASKS_PER_THREAD = 32
 _TASKS_PER_PARTITION = 1 << 24
 _SPLIT_INTO = 16
+_BYTES_PER_DEFERRED_ENTRY = 16
 
 
 @dataclass
@@ -172,7 +174,10 @@ class Searches:
         searcher.search(roots, task, self._defer_rows)
 
     def _defer_rows(self, key: Key, prefix: Prefix, rows: NodeRows) -> None:
-        ranges = ranges_within(offsets_of(rows.spans & NONE), self._context.share(0.002, MIB // 4))
+        ranges = ranges_within(
+            offsets_of(rows.spans & NONE),
+            self._context.share(shares.DEFERRED_ROWS / _BYTES_PER_DEFERRED_ENTRY, MIB // 4),
+        )
         pieces = (gather_spans(rows.entries, rows.spans[start:stop]) for start, stop in ranges)
         self._defer(key, prefix, pieces, rows.ids.astype(np.uint32), rows.own)
 

@@ -12,6 +12,7 @@ from streamfim.dataset.dataset import Column, Shard
 from streamfim.jit.intrinsics import LANES, part, popcount, sort_lanes, values_below
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U32, unsigned
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.mining.database import ConditionalDatabase
 from streamfim.runtime.context import Context
@@ -92,7 +93,10 @@ def sweep(
     most_items: int = MIB // 2,
 ) -> None:
     """Call `visit(baskets, thread, chunk)` with every basket, on all threads."""
-    recoder, most_items = Recoder(context, shard, database, shortest), context.share(0.1 / _BYTES_PER_ITEM, most_items)
+    recoder, most_items = (
+        Recoder(context, shard, database, shortest),
+        context.share(shares.SWEEP / _BYTES_PER_ITEM, most_items),
+    )
     context.profile.begin_sweep(shard.nbytes)
 
     def work(task: tuple[int, tuple[int, int]], thread: int) -> None:

@@ -18,6 +18,7 @@ from streamfim.errors import InputError, did_you_mean
 from streamfim.jit.intrinsics import shift_right
 from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import F64, I64, U32, I64Matrix, signed
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.results.result_set import ResultSet
 from streamfim.results.rows import (
@@ -99,7 +100,9 @@ def first_rows(result_set: ResultSet, order: Order, count: int) -> ResultRows:
 
 def _new_partitions(context: Context, count: int) -> Partitions:
     """Each piece of one can be sorted in memory."""
-    return new_partitions(context.scratch, count, max(256, context.share(0.5 / _COPIES_WHILE_SORTING, 16 * MIB)))
+    return new_partitions(
+        context.scratch, count, max(256, context.share(shares.SORTED_RUNS / _COPIES_WHILE_SORTING, 16 * MIB))
+    )
 
 
 def _runs(partition: Partition) -> Iterator[Sets]:

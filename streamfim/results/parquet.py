@@ -14,6 +14,7 @@ from streamfim.arrays.batching import rebatched
 from streamfim.arrays.sets import offsets_of
 from streamfim.arrays.spans import Spans
 from streamfim.jit.types import I64
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.results.checksum import ChecksummedSink
@@ -22,12 +23,11 @@ from streamfim.results.result_set import ResultSet
 _CHUNKS_PER_GROUP = 24
 _FOOTER_BYTES_PER_COLUMN = 2500
 """What Arrow holds for each column of each row group until the file is closed."""
-_FOOTER_SHARE = 0.35
 
 
 def write_parquet(result_set: ResultSet, file: IO[bytes]) -> int:
     context, dictionary, counted = result_set.context, result_set.dictionary, ChecksummedSink(file)
-    chunk_bytes = max(1, min(context.working // 3, 48 * MIB) // _CHUNKS_PER_GROUP)
+    chunk_bytes = max(1, min(context.total(shares.ROW_GROUP), 48 * MIB) // _CHUNKS_PER_GROUP)
     # Every row group repeats the whole dictionary, so it is only worth having if it is small.
     if dictionary.names.type == pa.string() and dictionary.names.nbytes <= min(chunk_bytes, 32 * result_set.size):
         result_set = dataclasses.replace(result_set, dictionary=dataclasses.replace(dictionary, as_codes=True))
@@ -63,9 +63,9 @@ def write_parquet(result_set: ResultSet, file: IO[bytes]) -> int:
 def _room_for_footer(result_set: ResultSet, groups: int) -> contextlib.AbstractContextManager[None]:
     budget = result_set.context.budget
     size = groups * len(result_set.schema) * _FOOTER_BYTES_PER_COLUMN * budget.working // budget.capacity
-    if size > _FOOTER_SHARE * budget.capacity:
+    if size > shares.WRITTEN_FOOTER * budget.capacity:
         what = f"the footer of a Parquet file of {result_set.size:,} rows"
-        raise budget.shortage(what, size, _FOOTER_SHARE, "write CSV or JSON Lines")
+        raise budget.shortage(what, size, shares.WRITTEN_FOOTER, "write CSV or JSON Lines")
     return result_set.context.ledger.reserve(BUFFERS, size)
 
 

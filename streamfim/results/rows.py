@@ -10,6 +10,7 @@ from streamfim.arrays.sorting import sort_ascending
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, Bools, I64Matrix, unsigned
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB
 from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Block, Entry, Index, Key, Spool, batches
@@ -89,7 +90,7 @@ Parts = Callable[[], Iterator[Iterator[ResultRows]]]
 
 def piece_items(context: Context) -> int:
     """How many ids a thread works on at a time. All its arrays take at most `BYTES_PER_ITEM_ID` for each."""
-    return max(8, context.share(0.25 / BYTES_PER_ITEM_ID, 512 * KIB))
+    return max(8, context.share(shares.RESULT_PIECES / BYTES_PER_ITEM_ID, 512 * KIB))
 
 
 BYTES_PER_ITEM_ID = 96

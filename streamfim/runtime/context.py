@@ -51,9 +51,13 @@ class Context:
         self.threads = threads
         self.working = self.budget.working * (self.budget.capacity - size) // self.budget.capacity
 
+    def total(self, fraction: float) -> int:
+        """The bytes in a fraction of the working memory, which `memory.shares` names."""
+        return max(1, int(self.working * fraction))
+
     def share(self, fraction: float, most: int | None = None) -> int:
         """Each thread's part of a fraction of the working memory."""
-        size = max(1, int(self.working * fraction) // self.threads)
+        size = max(1, self.total(fraction) // self.threads)
         return min(size, most or size)
 
     def buffers(self, per_thread: int) -> contextlib.AbstractContextManager[None]:

@@ -22,6 +22,8 @@ MOST_SAMPLES = 2000
 
 @dataclass
 class Pass:
+    """The record of one pass. docs/memory.md explains the fields."""
+
     name: str
     reads: str = "memory"
     store: str | None = None
@@ -72,6 +74,8 @@ class Progress:
 
 
 class Profile:
+    """Records the passes, samples the resident memory, and reports progress."""
+
     def __init__(self, ledger: Ledger, traffic: dict[str, int], progress: Callable[[Progress], Any] | None):
         self.passes: list[Pass] = []
         self.timeline: list[tuple[float, int]] = []

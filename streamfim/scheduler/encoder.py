@@ -17,6 +17,7 @@ from streamfim.dataset.dataset import CLASS, KEY, Column, Shard
 from streamfim.dataset.local_dictionary import LocalDictionary
 from streamfim.dataset.renaming import Renaming, Usage
 from streamfim.jit.types import U8
+from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.options.options import Options
@@ -42,7 +43,7 @@ from streamfim.stores import Filter, store_named
 
 _LONGEST_TO_HASH_EARLY = 2_000
 """A longer basket has too many pairs until its rare items are dropped, so its filter needs a later sweep."""
-_EARLY_FILTER_SHARE = 0.4
+_ROOMY_THREAD_BYTES = 128 * MIB
 
 
 @dataclass
@@ -67,14 +68,17 @@ class Encoder:
         self._lines: Partitions = grouping.new_line_partitions(context, self._size) if options.is_long else []
         self._item_map = read_item_map(self._reading, options.item_map) if options.item_map else None
         is_plain = options.store == "auto" and not options.is_long and not options.class_column
-        self._dictionary_bytes = context.share(0.35 if is_plain and context.share(1) >= 128 * MIB else 0.2)
+        is_roomy = is_plain and context.share(1) >= _ROOMY_THREAD_BYTES
+        self._dictionary_bytes = context.share(shares.ROOMY_DICTIONARIES if is_roomy else shares.DICTIONARIES)
         self.shard = Shard(Column(context.spool(), context.spool()))
         self.totals = Totals(self._reading.facts)
         self._items = self._local_dictionaries(self.shard.items, self._item_map, self._dictionary_bytes)
         self._classes: list[LocalDictionary] = []
         if self._reading.has_classes:
             self.shard.columns[CLASS] = Column(context.spool(), context.spool())
-            self._classes = self._local_dictionaries(self.shard.columns[CLASS], None, context.share(0.05))
+            self._classes = self._local_dictionaries(
+                self.shard.columns[CLASS], None, context.share(shares.CLASS_DICTIONARIES)
+            )
         if options.is_long and purpose.keeps_rows:
             self.shard.columns[KEY] = Column(context.spool())
         self._lock = threading.Lock()
@@ -125,7 +129,8 @@ class Encoder:
             return None
         # The buffers are granted by now. The dictionaries, the tables of keys and the pages to come still grow.
         spare = max(0, context.ledger.ungranted - context.threads * self._dictionary_bytes) // 2
-        memory = min(int(_EARLY_FILTER_SHARE * context.working), spare + 4096, 4 * (self._size or 1 << 40) + 4096)
+        share = context.total(shares.EARLY_FILTER_OF_LINES if options.is_long else shares.EARLY_FILTER)
+        memory = min(share, spare + 4096, 4 * (self._size or 1 << 40) + 4096)
         return store_named(options.store).early_filter(context, memory, options.min_count)
 
     def _take(self, tasks: Iterable[Chunks]) -> None:
@@ -139,7 +144,7 @@ class Encoder:
         cells = min(self._reading.cells_per_chunk, 16 * (self._size or 1 << 40))
         with (
             self._context.buffers(BYTES_PER_CELL * cells),
-            PartitionWriter(self._lines, self._context.working // 5)
+            PartitionWriter(self._lines, self._context.total(shares.LINE_BUFFERS))
             if self._lines
             else contextlib.nullcontext() as writer,
         ):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfim.dataset.dataset import Shard
+from streamfim.memory import shares
 from streamfim.memory.budget import format_bytes
 from streamfim.mining.database import ConditionalDatabase
 from streamfim.mining.sweep import Recoder
@@ -13,7 +14,6 @@ from streamfim.scheduler.executor import Executor
 from streamfim.stores import Cost, Workload, store_named
 
 BUILT_IN = ("triangular", "pcy", "multihash", "multistage", "lmdb")
-_STORE_SHARE = 0.5
 _SAMPLED_BLOCKS = 8
 
 
@@ -31,7 +31,7 @@ def choose_store(
     executor: Executor, shard: Shard, database: ConditionalDatabase, min_count: int, wanted: str
 ) -> Choice:
     pairs = sum(executor.gather(_estimate_pairs, shard, database))
-    memory = max(1, int(_STORE_SHARE * executor.context.working))
+    memory = executor.context.total(shares.COUNT_STORE)
     workload = Workload(database.counts, database.prefix.support, pairs, min_count, memory, executor.context.threads)
     statistics = (
         f"{database.items:,} frequent items, about {pairs:,.0f} pair occurrences, {format_bytes(memory)} to count in"

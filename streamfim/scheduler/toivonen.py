@@ -13,6 +13,7 @@ import numpy as np
 from streamfim.arrays.sets import Sets
 from streamfim.dataset.dataset import Dataset, Shard
 from streamfim.jit.types import I64, U32Matrix
+from streamfim.memory import shares
 from streamfim.mining.candidates import places_in
 from streamfim.mining.counting import counter_bytes, most_candidates
 from streamfim.mining.database import NO_LIMIT, ConditionalDatabase, Goal, Prefix
@@ -38,7 +39,7 @@ def toivonen(task: Task) -> Plan[Found]:
     executor, database, min_count = task.executor, task.database, task.wanted.goal.min_count
     if not needs_pairs(task) or longest_needed(database, task.wanted.goal) < 3:
         return apriori(task)
-    sample_bytes = executor.size * executor.context.working // 4
+    sample_bytes = executor.size * executor.context.total(shares.SAMPLE)
     share = min(0.5, COUNT_IN_SAMPLE / min_count, sample_bytes / (4 * database.entries))
     lowered = max(2, math.ceil(max(share * min_count - MARGIN * math.sqrt(share * min_count), share * min_count / 2)))
     counting = PairCounting(task)

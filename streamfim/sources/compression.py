@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from streamfim.errors import LimitError
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS, Ledger
 
@@ -37,8 +38,6 @@ _HEADER_BYTES = 12 + 1024
 """The longest headers that state a window: those of an xz stream and its first block."""
 _DECODER_BYTES = MIB
 """What a decoder takes besides its window."""
-_WINDOW_SHARE = 0.4
-"""Of the budget, in advice: it leaves room for the buffers of the pass that reads."""
 _ZSTD_LARGEST_WINDOW_LOG = 31
 
 
@@ -96,7 +95,7 @@ class _Frames:
                 except LimitError:
                     what = f"the {format_bytes(window)} window that {self._file.name} was compressed with"
                     instead = "decompress the file first"
-                    raise self._ledger.budget.shortage(what, window, _WINDOW_SHARE, instead) from None
+                    raise self._ledger.budget.shortage(what, window, shares.COMPRESSION_WINDOW, instead) from None
                 yield from self._decoded(self._codec.decoder(window + _DECODER_BYTES), most)
 
     def _find_frame(self) -> bool:

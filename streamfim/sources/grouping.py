@@ -11,6 +11,7 @@ from streamfim.dataset.dataset import CLASS, KEY
 from streamfim.errors import InputError, LimitError
 from streamfim.jit.kernel import kernel
 from streamfim.jit.types import I64, U32, unsigned
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.context import Context
@@ -26,7 +27,7 @@ _ITEM = 255
 
 
 def part_bytes(context: Context) -> int:
-    return max(KIB // 4, context.share(0.05, 8 * MIB))
+    return max(KIB // 4, context.share(shares.GROUPING / BYTES_PER_PART_BYTE, 8 * MIB))
 
 
 def new_line_partitions(context: Context, input_bytes: int | None) -> Partitions:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from streamfim.arrays.arrow import is_list, view
 from streamfim.errors import InputError
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.context import Context
@@ -25,7 +26,6 @@ from streamfim.sources.stream import Stream
 MAGIC = b"PAR1"
 METADATA_KEY = "streamfim"
 """In the schema of saved results."""
-_PAGE_SHARE, _FOOTER_SHARE = 0.5, 0.65
 _DECODER_BYTES = 16 * KIB
 """For each column, besides its pages."""
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
@@ -47,9 +47,9 @@ class ParquetFile:
         with self.translating_errors():
             with Path(path).open("rb") as raw:
                 size = footer.parsed_bytes(raw)
-            if size > _FOOTER_SHARE * context.budget.capacity:
+            if size > shares.PARQUET_FOOTER * context.budget.capacity:
                 what = f"the footer of {path}, which takes {format_bytes(size)}"
-                raise context.budget.shortage(what, size, _FOOTER_SHARE, "write the file with fewer row groups")
+                raise context.budget.shortage(what, size, shares.PARQUET_FOOTER, "write the file with fewer row groups")
             context.ledger.charge(BUFFERS, size, self)
             with pa.OSFile(path) as file, pq.ParquetFile(file) as opened:
                 self.metadata, self.schema = opened.metadata, opened.schema_arrow
@@ -92,9 +92,9 @@ class RowGroup:
             check_row_group(file.metadata, index, leaves, os.fstat(raw.fileno()).st_size)
             self._chunks = {at: ColumnChunk(raw, metadata.column(at), schema.column(at), small) for at in leaves}
         self.needs = max(map(self._needs, groups))
-        if self.needs > _PAGE_SHARE * context.budget.capacity:
+        if self.needs > shares.PARQUET_PAGES * context.budget.capacity:
             what = f"the pages of {file.path}{self._place}, which take {format_bytes(self.needs)}"
-            raise context.budget.shortage(what, self.needs, _PAGE_SHARE, "write the file with smaller pages")
+            raise context.budget.shortage(what, self.needs, shares.PARQUET_PAGES, "write the file with smaller pages")
 
     def close(self) -> None:
         self._open_files.close()

@@ -19,6 +19,7 @@ from streamfim.dataset.cleaning import Cleaner
 from streamfim.dataset.renaming import MapEffect
 from streamfim.errors import InputError
 from streamfim.jit.types import I64, Bools
+from streamfim.memory import shares
 from streamfim.memory.budget import KIB
 from streamfim.options.options import Options
 from streamfim.runtime.context import Context
@@ -124,10 +125,10 @@ class Reading:
         self.cleaner = Cleaner(
             context.ledger, options.missing, options.fold_case, options.layout in ("onehot", "table")
         )
-        self.cells_per_chunk = max(4, context.share(0.25 / BYTES_PER_CELL, 512 * KIB))
+        self.cells_per_chunk = max(4, context.share(shares.CHUNKS / BYTES_PER_CELL, 512 * KIB))
         self.bytes_per_chunk = 10 * self.cells_per_chunk
         """Of text, once it is expanded."""
-        self.longest_line = context.budget.capacity // context.threads // 8
+        self.longest_line = int(shares.LONGEST_LINE * context.budget.capacity) // context.threads
         self.most_cells = self.longest_line // 16
         self._first: dict[str, tuple[str, object]] = {}
         self.item_types, self.key_types = CommonType("item"), CommonType("key")

@@ -16,6 +16,8 @@ Source = list[str] | Any
 
 
 class PythonObject:
+    """An input that is no list of files: a frame, an array, or baskets."""
+
     def __init__(self, value: Any) -> None:
         self.value = value
 

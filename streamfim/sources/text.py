@@ -30,6 +30,8 @@ _LONG_LINE_ADVICE = "Check the line ends and quotes, give the basket as order li
 
 @dataclass
 class Chunk:
+    """Whole records of a text file, which one thread tokenises."""
+
     file: "TextFile"
     data: U8
     """The text, and the tokeniser's padding."""
@@ -98,6 +100,8 @@ class Chunk:
 
 
 class TextFile:
+    """A stream of UTF-8 with look-ahead, which keeps count of its lines."""
+
     def __init__(self, reading: Reading, stream: Stream, encoding: str | None = None) -> None:
         self.reading = reading
         self.encoding = encoding or reading.options.encoding
