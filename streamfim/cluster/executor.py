@@ -142,6 +142,9 @@ class DaskExecutor(Executor):
         self._notices.append(worker.BeginPass(Pass(name, **facts)))
         with self.context.recording(name, **facts) as record:
             yield record
+            if not self._has_contexts:
+                # The workers were dismissed, so the client made this pass alone.
+                return
             self._notices.append(worker.EndPass())
             theirs = self.gather(worker.last_pass)
             record.reads = max((one.reads for one in theirs), key=["memory", "scratch", "source"].index)
