@@ -90,7 +90,9 @@ def _installation(package: str) -> str:
     digest = hashlib.sha256()
     for name in _COMPILER_PACKAGES:
         origin = _origin(name)
-        digest.update(repr((origin, origin.stat().st_mtime_ns, origin.stat().st_ctime_ns)).encode())
+        # The name of its metadata folder has its version, and is found far quicker than by `importlib.metadata`.
+        installed = sorted(origin.parent.parent.glob(f"{name}-*"))
+        digest.update(repr((origin, origin.stat().st_mtime_ns, installed)).encode())
     for name in dict.fromkeys([*_OWN_PACKAGES, package]):
         for module, text in _sources(name):
             digest.update(module.encode() + text)
