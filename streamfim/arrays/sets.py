@@ -10,6 +10,9 @@ from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
 from streamfim.jit.types import I64, U32, Bools, unsigned
 
+MOST_ITEMS = (1 << 24) - 1
+"""How many items may be frequent. The search has 24 bits for an item's position."""
+
 
 class Sets(NamedTuple):
     """Set i is `items[offsets[i] : offsets[i + 1]]`, and `offsets[0]` is 0."""

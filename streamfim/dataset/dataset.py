@@ -1,13 +1,17 @@
 """The encoded baskets, which every pass after the read scans."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamfim.arrays.sets import Sets
-from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Key, Spool
+
+if TYPE_CHECKING:
+    # It loads Arrow, for which the least budget has no room beside the compiler of the search kernel.
+    from streamfim.dataset.item_dictionary import ItemDictionary
 
 KEY, CLASS = "key", "class"
 """The names of columns: the key of a basket of order lines, and a basket's class."""
@@ -55,4 +59,4 @@ class Dataset:
 
     shard: Shard
     """On a cluster it stands for each worker's own, and can only be passed to the executor's calls."""
-    dictionary: ItemDictionary
+    dictionary: "ItemDictionary"

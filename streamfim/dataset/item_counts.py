@@ -11,7 +11,8 @@ from streamfim.arrays.name_table import NameTable
 from streamfim.arrays.sets import offsets_of
 from streamfim.arrays.spans import Spans
 from streamfim.dataset.dataset import Column
-from streamfim.dataset.item_dictionary import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD, MOST_ITEMS
+from streamfim.arrays.sets import MOST_ITEMS
+from streamfim.dataset.item_dictionary import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD
 from streamfim.errors import LimitError
 from streamfim.jit.types import I64, NONE
 from streamfim.memory import shares

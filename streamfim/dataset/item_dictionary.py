@@ -14,8 +14,6 @@ from streamfim.arrays.sets import Sets
 from streamfim.arrays.spans import Spans
 from streamfim.jit.types import I64
 
-MOST_ITEMS = (1 << 24) - 1
-"""The search has 24 bits for an item's position."""
 BYTES_PER_ITEM = 96
 """What the passes hold for each frequent item besides its name, and then `BYTES_PER_ITEM_AND_THREAD`."""
 BYTES_PER_ITEM_AND_THREAD = 72

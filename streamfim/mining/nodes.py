@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from streamfim.arrays.narrow import Narrow
-from streamfim.dataset.item_dictionary import MOST_ITEMS
+from streamfim.arrays.sets import MOST_ITEMS
 from streamfim.jit.intrinsics import part
 from streamfim.jit.kernel import helper
 from streamfim.jit.types import I64, U32, unsigned

@@ -280,7 +280,7 @@ def test_random_baskets_are_never_taken_for_another_layout(write):
         for _ in range(100):
             shortest = rng.randint(1, 4)
             rows = [rng.sample(names, rng.randint(shortest, 4)) for _ in range(rng.choice([4, 8, 30, 90]))]
-            guard.check_baskets(Job(), "the rows", rows)
+            guard.check_baskets("the rows", rows)
 
 
 @pytest.mark.parametrize(
