@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from streamfim import preflight, startup
 from streamfim.commands.extras import Extras
 from streamfim.config.job import Job
+from streamfim.memory.process import with_spare_stack
 from streamfim.sources import files
 from streamfim.system import resident_bytes
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from streamfim.report.forecast import Forecast
 
 
+@with_spare_stack
 def execute(job: Job, extras: Extras) -> "Outcome | Forecast":
     has_basis = extras.basis is not None
     inputs = files.expand(job.input) if preflight.reads_baskets(job, has_basis) and extras.source is None else []

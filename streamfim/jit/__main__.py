@@ -5,12 +5,13 @@ import importlib
 import sys
 
 from streamfim.jit.precompile import write_manifest
-from streamfim.memory.process import allow_all_imports, keep_lean
+from streamfim.memory.process import allow_all_imports, keep_lean, with_spare_stack
 from streamfim.system import resident_bytes
 
 _ARROW_BYTES = 45 << 20
 
 
+@with_spare_stack
 def main(most_bytes: int, modules: list[str]) -> None:
     from streamfim.jit.kernel import Kernel
 

@@ -19,7 +19,7 @@ import numpy as np
 from streamfim.errors import StreamfimError
 from streamfim.jit import cache
 from streamfim.jit.fingerprint import fingerprint
-from streamfim.memory.process import return_freed_memory
+from streamfim.memory.process import return_freed_memory, with_spare_stack
 
 if numba.config.DISABLE_JIT:
     raise StreamfimError("streamfim's kernels only run when compiled. Unset NUMBA_DISABLE_JIT.")
@@ -91,6 +91,7 @@ class Kernel:
         payload = cache.read(self.entry)
         return payload and _restored(_jit(self._function), payload)
 
+    @with_spare_stack
     def _compiled(self) -> Any:
         cache.announce_compiling()
         dispatcher = _jit(self._function)

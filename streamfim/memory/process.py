@@ -2,8 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from streamfim import system
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SPARE_STACK_WORDS = 1 << 15
 
 
 def return_freed_memory() -> None:
@@ -20,6 +26,16 @@ def keep_lean() -> None:
     os.environ.pop("NUMBA_DISABLE_JIT", None)
     system.tune_allocator()
     sys.meta_path.insert(0, _HiddenLibraries)
+
+
+def with_spare_stack(function: Function) -> Function:
+    """For a function that imports numba or compiles, both of which make very many calls at a great depth.
+
+    CPython grows its stack by 16 KiB at a time, and maps and unmaps that for each call that crosses the end. A frame
+    just over a power of two in size gets twice as much, and the calls beneath it use the rest.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=_SPARE_STACK_WORDS)
+    return function
 
 
 def allow_all_imports() -> None:
