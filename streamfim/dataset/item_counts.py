@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.arrays.name_table import NameTable
-from streamfim.arrays.sets import offsets_of
+from streamfim.arrays.sets import MOST_ITEMS, offsets_of
 from streamfim.arrays.spans import Spans
 from streamfim.dataset.dataset import Column
-from streamfim.arrays.sets import MOST_ITEMS
 from streamfim.dataset.item_dictionary import BYTES_PER_ITEM, BYTES_PER_ITEM_AND_THREAD
 from streamfim.errors import LimitError
 from streamfim.jit.types import I64, NONE

@@ -100,7 +100,8 @@ class LocalDictionary:
     def _items_of(self, numbers: U32, kind: pa.DataType) -> U32:
         """Each name is cleaned when it is first read. One that only cleaning has made waits until then."""
         self._make_room()
-        self._clean(np.arange(self._cleaned, len(self._names), dtype=np.uint32), kind)
+        if self._cleaned < len(self._names):
+            self._clean(np.arange(self._cleaned, len(self._names), dtype=np.uint32), kind)
         if self._has_aliases and (items := self._items.take(numbers)).max(initial=0) == NONE:
             self._clean(np.unique(numbers[items == NONE]), kind)
             items = self._items.take(numbers)

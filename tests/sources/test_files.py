@@ -11,7 +11,6 @@ import pytest
 
 import streamfim
 from streamfim import InputError, LimitError
-from streamfim.config.job import Job
 from streamfim.sources import guard
 from tests import oracle
 from tests.sources.test_layouts import PACKERS
