@@ -210,7 +210,8 @@ class Options:
             return self.min_count or 1
         count = max(1, math.ceil(baskets * share))
         # Python's 2/30 is a little more than two thirtieths, and is still meant to keep 2 of 30.
-        while count > 1 and (count - 1) / baskets >= float(share):
+        is_as_printed = Fraction(repr(float(share))) >= share
+        while is_as_printed and count > 1 and (count - 1) / baskets >= float(share):
             count -= 1
         return count
 

@@ -63,6 +63,7 @@ def test_a_type_checker_knows_the_keywords(write, tmp_path):
 def test_a_support_that_python_computed_keeps_its_own_count():
     assert spelt(streamfim.mine(BASKETS, min_support=2 / 30)) == {"tea": 2, "jam": 2, "jam tea": 2, "oat": 28}
     assert spelt(streamfim.mine(BASKETS, min_support=math.nextafter(2 / 30, 1))) == {"oat": 28}
+    assert spelt(streamfim.mine(BASKETS, min_support="0.93333333333333333334")) == {}
 
 
 @given(st.integers(1, 2**39), st.floats(0, 1), st.sampled_from([0, None, 1]))
