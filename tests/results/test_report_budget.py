@@ -8,6 +8,7 @@ from tests.runtime.test_budget import peak_of
 from tests.support import COMMAND, MIB
 
 
+@pytest.mark.budget
 @pytest.mark.parametrize("report", ["run.json", "run.html"])
 def test_closed_sets_of_tens_of_thousands_of_items(write, tmp_path, report):
     """Each basket lacks its own 100 items, so every choice of baskets has a closed set of its own."""

@@ -42,6 +42,7 @@ def test_a_long_window_is_read_if_the_budget_allows(write):
     assert spelt(streamfim.mine(write("in.zst", long_frame(b"tea\n", 28)), memory="1GiB")) == {"tea": 1}
 
 
+@pytest.mark.budget
 def test_a_later_frames_window_is_refused_with_a_budget_that_holds_it(write, tmp_path):
     line = b"tea" * 300 + b"\n"
     path = write("in.zst", zstd.compress(line) + long_frame(line * 1000, 27, times=160))

@@ -73,6 +73,7 @@ def many_files(tmp_path_factory):
     return folder
 
 
+@pytest.mark.budget
 def test_the_list_of_files_is_paid_for_from_the_budget(many_files, tmp_path):
     peak, messages = peak_of([*COMMAND, "mine", many_files, "--memory", "240MiB", "-o", tmp_path / "out.csv"])
     assert peak <= 240 * MIB

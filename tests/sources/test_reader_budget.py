@@ -11,6 +11,8 @@ import pytest
 from tests.runtime.test_budget import BUDGET, peak_of
 from tests.support import COMMAND
 
+pytestmark = pytest.mark.budget
+
 ENCODINGS = {
     "dictionary": {},
     "fallback": {"dictionary_pagesize_limit": 200_000},

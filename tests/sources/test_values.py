@@ -269,6 +269,11 @@ def test_what_an_item_map_did_is_counted(write, baskets, new_names, working):
     assert read.facts.item_map == (len(items & set(new_names)), merged, len(items - set(new_names)))
 
 
+def test_the_summary_says_what_an_item_map_did(write):
+    found = mine(write("in.csv", "a,b\nc\n"), item_map=write("map.csv", "a,z\nb,z\n"))
+    assert "The item map renamed 2 items and left 1 as they were. Merging made 1 fewer." in found.summary
+
+
 def test_only_folders_below_the_input_are_a_tables_columns(tmp_path, monkeypatch):
     root = tmp_path / "env=prod" / "sales"
     pq.write_to_dataset(pa.table({"c": ["x", "x"], "day": [1, 2]}), root, partition_cols=["day"])
