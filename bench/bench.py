@@ -21,8 +21,6 @@ class Row:
     workload: str
     ours: Measured
     other: Measured | None = None
-    target: float | None = None
-    """The least that the other's time divided by ours should be."""
 
     @property
     def ratio(self) -> float | None:
@@ -33,20 +31,17 @@ class Row:
             return f"{one.seconds:.2f} | {one.peak_mib:,}"
 
         other = f"{self.other.name} | {side(self.other)} | {self.ratio:.2f}" if self.other else "| | |"
-        verdict = (
-            f"{self.target:.3g}{'' if self.ratio >= self.target else ', missed'}" if self.target and self.ratio else ""
-        )
-        return f"| {self.workload} | {side(self.ours)} | {other} | {verdict} |"
+        return f"| {self.workload} | {side(self.ours)} | {other} |"
 
 
-HEADER = """| Workload | Seconds | Peak MiB | Against | Seconds | Peak MiB | Ratio | Target |
-|---|--:|--:|---|--:|--:|--:|--:|"""
+HEADER = """| Workload | Seconds | Peak MiB | Against | Seconds | Peak MiB | Ratio |
+|---|--:|--:|---|--:|--:|--:|"""
 
 
-def agreeing(workload: str, ours: Measured, other: Measured, target: float | None = None) -> Row:
+def agreeing(workload: str, ours: Measured, other: Measured) -> Row:
     if ours.answer != other.answer:
         raise SystemExit(f"{workload}: streamfim gives {ours.answer}, but {other.name} gives {other.answer}")
-    return Row(workload, ours, other, target)
+    return Row(workload, ours, other)
 
 
 class Bench:

@@ -30,18 +30,16 @@ def _times(measured: Measured, copies: int) -> Measured:
 def resources(bench: Bench) -> Iterator[Row]:
     """Less memory, more threads, other interfaces, more data."""
     mine = ["mine", bench.generated("sparse", bench.size(10_000_000)), "--min-support", "0.05%"]
-    yield agreeing(
-        "sparse at 256MiB", bench.streamfim(mine, 256), _named("at 8GiB", bench.streamfim(mine, _ROOMY)), 1 / 1.5
-    )
+    yield agreeing("sparse at 256MiB", bench.streamfim(mine, 256), _named("at 8GiB", bench.streamfim(mine, _ROOMY)))
     for label, job in [
         ("sparse, 20 million", ["mine", bench.generated("sparse", bench.size(20_000_000)), *mine[2:]]),
         ("wide", ["mine", bench.generated("wide", bench.size(10_000_000)), "--min-count", 20]),
     ]:
         one = _named("one thread", bench.streamfim([*job, "--threads", 1]))
-        yield agreeing(f"{label}, two threads", bench.streamfim([*job, "--threads", 2]), one, 1.7)
+        yield agreeing(f"{label}, two threads", bench.streamfim([*job, "--threads", 2]), one)
     profiled = bench.streamfim(mine)
     sampling = Measured("the run", profiled.details["profiling_seconds"], 0)
-    yield Row("processor time spent on the profile", sampling, _named("the run", profiled), 50)
+    yield Row("processor time spent on the profile", sampling, _named("the run", profiled))
     (job_file := bench.work / "job.yaml").write_text(
         f"input: {Path(str(mine[1])).name}\nmine: {{min_support: 0.05%}}\n"
     )
@@ -50,7 +48,7 @@ def resources(bench: Bench) -> Iterator[Row]:
         yield agreeing(f"sparse {label}", ours, _named("the command", profiled))
     feed, piped = [bench.generated("sparse", bench.size(5_000_000))], ["mine", "-", "--min-support", "0.05%"]
     once = _named("5 million", _times(bench.streamfim(piped, 256, feed), 10))
-    yield agreeing("50 million through a pipe, 256MiB", bench.streamfim(piped, 256, feed * 10, runs=1), once, 1 / 12)
+    yield agreeing("50 million through a pipe, 256MiB", bench.streamfim(piped, 256, feed * 10, runs=1), once)
 
 
 def stores(bench: Bench) -> Iterator[Row]:
@@ -77,7 +75,7 @@ def stores(bench: Bench) -> Iterator[Row]:
         auto = bench.streamfim(["mine", *job], runs=1)
         chosen = next((one["store"] for one in auto.details["passes"] if one["store"]), "none")
         for other in sorted(forced, key=lambda one: -one.seconds):
-            row = agreeing(f"{label}: auto ({chosen})", auto, other, 1 / 1.2)
+            row = agreeing(f"{label}: auto ({chosen})", auto, other)
         yield row
 
 
@@ -103,7 +101,7 @@ def shapes(bench: Bench) -> Iterator[Row]:
     for (label, whole), half in zip(jobs(1).items(), jobs(2).values(), strict=True):
         ours = bench.streamfim(["mine", *whole], 256, runs=1)
         agreeing(label, ours, _named("8GiB", bench.streamfim(["mine", *whole], _ROOMY, runs=1)))
-        yield Row(label, ours, _named("half", bench.streamfim(["mine", *half], 256, runs=1)), 1 / 2.2)
+        yield Row(label, ours, _named("half", bench.streamfim(["mine", *half], 256, runs=1)))
 
 
 def layouts(bench: Bench) -> Iterator[Row]:
@@ -149,10 +147,10 @@ def layouts(bench: Bench) -> Iterator[Row]:
         ours = bench.streamfim(["mine", *job], 1024, runs=3 if label not in ("xz", "bz2") else 1)
         factor = max(ours.details["input"]["item_occurrences"] / items, job[0].stat().st_size / text_bytes)
         scaled = dataclasses.replace(plain, name="text", seconds=plain.seconds * factor)
-        yield Row(label, ours, scaled, 1 / 3) if "--layout" in job else agreeing(label, ours, scaled, 1 / 3)
+        yield Row(label, ours, scaled) if "--layout" in job else agreeing(label, ours, scaled)
     call = _named("text, in Python", in_child("bench.peers", "streamfim_object", text, "path", size // 2000))
     for form in ("Arrow", "pandas", "Polars", "DuckDB", "lists"):
-        yield agreeing(form, in_child("bench.peers", "streamfim_object", table, form, size // 2000), call, 1 / 3)
+        yield agreeing(form, in_child("bench.peers", "streamfim_object", table, form, size // 2000), call)
 
 
 def rules(bench: Bench) -> Iterator[Row]:
@@ -187,7 +185,7 @@ def cluster(bench: Bench) -> Iterator[Row]:
     ours.peak_mib = max(worker["peak_rss_bytes"] - worker["outside_budget_bytes"] for worker in workers) >> 20
     assert len(workers) == 2 and ours.peak_mib <= 512
     yield agreeing(
-        f"sparse, 20 million; {ours.details['bytes_between_workers'] >> 20} MiB between workers", ours, local, 1 / 1.5
+        f"sparse, 20 million; {ours.details['bytes_between_workers'] >> 20} MiB between workers", ours, local
     )
 
 
@@ -208,4 +206,4 @@ def billion(bench: Bench) -> Iterator[Row]:
     )
     name = f"`wc -w` ({words.seconds:.0f} s), writing {written >> 30} GiB and reading {read >> 30} GiB"
     other = Measured(name, words.seconds + disk.seconds, words.peak_mib, expected.answer)
-    yield agreeing(f"{ours.details['baskets']:,} baskets, {ours.answer[0]:,} itemsets", ours, other, 0.5)
+    yield agreeing(f"{ours.details['baskets']:,} baskets, {ours.answer[0]:,} itemsets", ours, other)

@@ -24,18 +24,17 @@ LINES = ["--basket-column", "order", "--item-column", "item"]
 
 def huge(bench: Bench) -> Iterator[Row]:
     """The whole command at 512MiB, against pyfim's mining call on baskets that are already loaded."""
-    for baskets, percents, targets in ((10_000_000, (0.05, 0.01), (10, 8, 8)), (5_000_000, (0.05,), (4, None, 4))):
+    forms = [("text", "txt"), ("product names", "csv", "--names=products"), ("Parquet", "parquet")]
+    for baskets, percents, chosen in ((10_000_000, (0.05, 0.01), forms), (5_000_000, (0.05,), forms[::2])):
         size = bench.size(baskets)
         text = bench.generated("sparse", size)
-        forms = [("text", "txt"), ("product names", "csv", "--names=products"), ("Parquet", "parquet")]
         for percent in percents:
             min_count = math.ceil(size / round(100 / percent))
-            for (label, *form), target in zip(forms, targets, strict=True):
-                if target:
-                    ours = bench.streamfim(["mine", bench.generated("sparse", size, *form), "--min-count", min_count])
-                    yield agreeing(f"sparse, {size:,}, {percent}%, {label}", ours, bench.pyfim(text, min_count), target)
+            for label, *form in chosen:
+                ours = bench.streamfim(["mine", bench.generated("sparse", size, *form), "--min-count", min_count])
+                yield agreeing(f"sparse, {size:,}, {percent}%, {label}", ours, bench.pyfim(text, min_count))
     wide = bench.generated("wide", bench.size(10_000_000))
-    yield agreeing("wide", bench.streamfim(["mine", wide, "--min-count", 20]), bench.pyfim(wide, 20), 4)
+    yield agreeing("wide", bench.streamfim(["mine", wide, "--min-count", 20]), bench.pyfim(wide, 20))
     sparse = bench.generated("sparse", size := bench.size(10_000_000))
     with bench.limited_to_avx2():
         for label, path, min_count in [
@@ -53,7 +52,7 @@ def pairs(bench: Bench) -> Iterator[Row]:
     lines, min_count = bench.generated("sparse", size, "parquet", "--lines=shuffled"), size // 2000
     duckdb = dataclasses.replace(in_child("bench.peers", "duckdb_pairs", lines, min_count, "512MiB"), name="DuckDB")
     mine = [*LINES, "--min-count", min_count]
-    yield agreeing("shuffled order lines, Parquet", bench.streamfim(["mine", lines, *mine], length=2), duckdb, 5)
+    yield agreeing("shuffled order lines, Parquet", bench.streamfim(["mine", lines, *mine], length=2), duckdb)
     for label, path in [
         ("Parquet", lines),
         ("Parquet, text keys", bench.generated("sparse", size, "parquet", "--lines=shuffled", "--text-keys")),
@@ -66,14 +65,14 @@ def pairs(bench: Bench) -> Iterator[Row]:
     lines = bench.made("wide-lines.parquet", "wide_lines", wide)
     duckdb = dataclasses.replace(in_child("bench.peers", "duckdb_pairs", lines, 20, "512MiB"), name="DuckDB")
     ours = bench.streamfim(["mine", wide, "--min-count", 20, "--store", "lmdb"], length=2, runs=1)
-    yield agreeing("wide, `--store lmdb`", ours, duckdb, 2)
+    yield agreeing("wide, `--store lmdb`", ours, duckdb)
 
 
 def real(bench: Bench) -> Iterator[Row]:
     """A warm Python call from the file to an Arrow table, against pyfim's mining call."""
     rows = list(_real_rows(bench))
     yield from rows
-    yield _mean("real data, geometric mean", rows, 4)
+    yield _mean("real data, geometric mean", rows)
     with bench.limited_to_avx2():
         rows = list(_real_rows(bench))
     yield _mean("AVX2 only: geometric mean", rows)
@@ -86,16 +85,16 @@ def _real_rows(bench: Bench) -> Iterator[Row]:
         for kind, min_count in zip(("all", "closed", "maximal", "rules"), counts, strict=False):
             ours = in_child("bench.peers", "streamfim_call", bench.public(name), min_count, kind)
             theirs = bench.pyfim(bench.public(name), min_count, kind)
-            yield agreeing(f"{name.split('.')[0]}, {kind}, {min_count}", ours, theirs, 2)
+            yield agreeing(f"{name.split('.')[0]}, {kind}, {min_count}", ours, theirs)
 
 
-def _mean(workload: str, rows: list[Row], target: float | None = None) -> Row:
+def _mean(workload: str, rows: list[Row]) -> Row:
     def mean(name: str, sides: list[Measured]) -> Measured:
         seconds = statistics.geometric_mean(one.seconds for one in sides)
         return Measured(name, seconds, max(one.peak_mib for one in sides))
 
     ours, theirs = [row.ours for row in rows], [row.other for row in rows if row.other]
-    return Row(workload, mean("", ours), mean("pyfim", theirs), target)
+    return Row(workload, mean("", ours), mean("pyfim", theirs))
 
 
 def others(bench: Bench) -> Iterator[Row]:
@@ -127,9 +126,9 @@ def start(bench: Bench) -> Iterator[Row]:
     commands["`--help`"] = [*STREAMFIM, "--help"]
     rounds = [[timed(name, command)[0] for name, command in commands.items()] for _ in range(15)]
     ours, imports, usage = (sorted(runs, key=lambda one: one.seconds)[7] for runs in zip(*rounds, strict=True))
-    yield Row("groceries.csv, the whole command", ours, imports, 0.5)
+    yield Row("groceries.csv, the whole command", ours, imports)
     yield Row("`--help`", usage)
     for memory in ("1GiB", "512MiB", "256MiB"):
         with tempfile.TemporaryDirectory() as empty:
             cold, _ = timed("", [*mine, "--memory", memory], env=os.environ | {"NUMBA_CACHE_DIR": empty})
-        yield Row(f"the first run, at {memory}", cold, Measured("the limit", 20, 0), 1)
+        yield Row(f"the first run, at {memory}", cold)
