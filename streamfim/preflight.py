@@ -50,9 +50,11 @@ def _check_needs_no_baskets(job: Job, has_basis: bool) -> None:
 def _check_text_options(job: Job, inputs: list[str]) -> None:
     if any(not file.lower().endswith((".parquet", ".pq")) for file in inputs):
         return
+    names = ["separator", "quoting", "header", "skip_rows", "sheet"]
     # An item map is read in the job's encoding too.
-    for name in filter(job.sets, ["separator", "header", *([] if job.item_map else ["encoding"])]):
-        raise InputError(f"{flag_of(name)} is for text files, not for {'Parquet' if inputs else 'a Python object'}.")
+    files.refuse_options(
+        job, names if job.item_map else [*names, "encoding"], "Parquet" if inputs else "a Python object"
+    )
 
 
 def _check_outputs(job: Job, read: list[str]) -> None:

@@ -32,8 +32,17 @@ class MineOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None
@@ -122,8 +131,17 @@ class RulesOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None
@@ -239,8 +257,17 @@ class PlanOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None
@@ -317,8 +344,17 @@ class RecommendOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None
@@ -374,8 +410,17 @@ class TrainOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None
@@ -465,8 +510,17 @@ class PredictOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None
@@ -591,8 +645,17 @@ class JobOptions(TypedDict, total=False):
     separator: str | None
     """What separates the cells of a text file: one character, or comma, tab, semicolon, pipe or whitespace. Default:
     detected from the start of the file."""
+    quoting: Literal["csv", "backslash", "none"] | None
+    """How a text file writes a quote inside a quoted cell. csv: doubled. backslash: after a backslash, as Spark does.
+    none: no cell is quoted, and quotes are part of the names. Default: csv."""
     encoding: str | None
     """The character encoding of text files, such as cp1252 or utf-16. Default: utf-8."""
+    sheet: str | int | None
+    """The sheet of an Excel workbook to read, by its name or by its position from 1. Default: the only one that has
+    cells."""
+    skip_rows: int | None
+    """Skip this many lines at the top of each text file or sheet, before the header or the first basket. Default:
+    comments at the top are skipped."""
     no_header: bool | None
     """Read the first row as data, not as column names. Columns are then numbered from 1."""
     header: bool | None

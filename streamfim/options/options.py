@@ -72,8 +72,18 @@ class Options:
     separator: str | None = _option(
         "input", Separator(), "What separates the cells of a text file: one character, or comma, tab, semicolon, "
         "pipe or whitespace. Default: detected from the start of the file.")
+    quoting: str = _option(
+        "input", OneOf("csv", "backslash", "none"), "How a text file writes a quote inside a quoted cell. csv: "
+        "doubled. backslash: after a backslash, as Spark does. none: no cell is quoted, and quotes are part of the "
+        "names.", default="csv")
     encoding: str = _option(
         "input", Encoding(), "The character encoding of text files, such as cp1252 or utf-16.", default="utf-8")
+    sheet: str | None = _option(
+        "input", Text("name"), "The sheet of an Excel workbook to read, by its name or by its position from 1. "
+        "Default: the only one that has cells.")
+    skip_rows: int | None = _option(
+        "input", Count(0), "Skip this many lines at the top of each text file or sheet, before the header or the "
+        "first basket. Default: comments at the top are skipped.")
     no_header: bool = _option(
         "input", Flag(), "Read the first row as data, not as column names. Columns are then numbered from 1.")
     header: bool = _option(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from streamfim.errors import InputError
+from streamfim.options.options import Options, flag_of
 
 STANDARD_INPUT = "-"
 _NOT_DATA = (".", "_", "readme")
@@ -57,6 +58,12 @@ def stamp(file: str) -> tuple[int, int] | None:
 
 def unreadable(file: str, error: OSError) -> InputError:
     return InputError(f"Cannot read {file}: {error.strerror or error}.")
+
+
+def refuse_options(options: Options, names: Iterable[str], what: str) -> None:
+    """For options that mean nothing for this kind of input."""
+    for name in filter(options.sets, names):
+        raise InputError(f"{flag_of(name)} is for {'workbooks' if name == 'sheet' else 'text files'}, not for {what}.")
 
 
 def _files_of(name: str) -> Iterator[str]:

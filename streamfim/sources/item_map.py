@@ -50,6 +50,7 @@ def _parquet_entries(reading: Reading, file: str) -> Iterator[list[Spans]]:
 def _text_entries(reading: Reading, stream: Stream) -> Iterator[list[Spans]]:
     """In the input's encoding, unless a byte-order mark says UTF-8."""
     text = TextFile(reading, stream, "utf-8" if stream.magic.startswith(codecs.BOM_UTF8) else None)
+    text.quoting = "csv"
     _check_encoding(text)
     delimited.choose_separator(text, None, lambda: None)
     for chunk in text.chunks():

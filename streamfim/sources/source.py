@@ -5,8 +5,8 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from streamfim.errors import InputError
-from streamfim.sources import delimited, jsonl, objects, parquet, parquet_input, spmf
-from streamfim.sources.files import stamp
+from streamfim.sources import delimited, jsonl, objects, parquet, parquet_input, preamble, spmf
+from streamfim.sources.files import refuse_options, stamp
 from streamfim.sources.reading import Chunks, Reading, Tasks
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import TextFile
@@ -43,9 +43,12 @@ def tasks(reading: Reading, source: Source) -> Generator[Chunks, None, None]:
 
 
 def _text_tasks(reading: Reading, text: TextFile, files: int, usual_separator: Callable[[str], str | None]) -> Tasks:
+    refuse_options(reading.options, ["sheet"], text.name)
+    preamble.skip_rows(text)
     if spmf.is_spmf(text):
         yield from spmf.tasks(reading, text) if reading.is_my_turn() else ()
         return
+    preamble.skip_comments(text)
     is_json = not reading.options.separator and jsonl.is_json(text)
     if is_json:
         read = jsonl.open_rows(reading, text)

@@ -64,7 +64,7 @@ class Chunk:
 
     @contextlib.contextmanager
     def rows(self) -> Iterator[Tokens]:
-        """The cells. This edits the text where it has doubled quotes."""
+        """The cells. This edits the text where it has escaped quotes."""
         self.checked_text()
         reading, separator = self.file.reading, ord(self.file.separator)
         cells, lines = self.most_cells_and_rows
@@ -77,9 +77,12 @@ class Chunk:
             (BufferPool() if is_outsize else reading.pool).lend(2 * cells + 2, np.uint32) as bounds,
         ):
             rows = Tokens(Spans(self.data, *bounds.reshape(2, -1)), np.zeros(lines + 2, np.int64))
-            count = tokenise.tokenise(rows, self.size, separator)
+            escape = tokenise.ESCAPES[self.file.quoting]
+            count = tokenise.tokenise(rows, self.size, separator, escape)
             if count < 0:
-                raise InputError(f"{self.place(-1 - count)}: a quote is opened and not closed.")
+                raise self.file.unclosed_quote(self.place(-1 - count), self.data[-1 - count :][:4096].tobytes())
+            if separator == tokenise.SPACE and escape != tokenise.NO_QUOTES:
+                tokenise.join_quoted_words(rows, count, self.size, escape)
             yield rows.slice(0, count)
 
     def check_widths(self, rows: Tokens, width: int, may_stop_short: bool) -> None:
@@ -107,11 +110,11 @@ class TextFile:
         self.encoding = encoding or reading.options.encoding
         self.stream = stream
         self.name = stream.name
-        self.separator = WHITESPACE
+        self.separator, self.quoting = WHITESPACE, reading.options.quoting
         self.chunk_bytes = _BYTES_PER_CELL_OF_TEXT * reading.cells_per_chunk
         self._blocks = stream.blocks(self.chunk_bytes, self.encoding)
         self._pending: deque[memoryview] = deque()
-        self._line, self._skipped = 1, 0
+        self.line, self._skipped = 1, 0
         if self.peek(3) == _BYTE_ORDER_MARK:
             self.skip(3)
 
@@ -119,7 +122,7 @@ class TextFile:
         return b"".join(self._next_pieces(size))
 
     def skip(self, size: int) -> None:
-        self._line += len((self.peek(size) + b".").splitlines()) - 1
+        self.line += len((self.peek(size) + b".").splitlines()) - 1
         self._skipped += size
         self._drop(size)
 
@@ -138,10 +141,10 @@ class TextFile:
                 end, lines = length + (int(data[length - 1]) not in b"\r\n"), 0
                 data[length:end] = tokenise.LF
             else:
-                end, lines = tokenise.whole_records(data, length, ord(self.separator))
+                end, lines = tokenise.whole_records(data, length, ord(self.separator), tokenise.ESCAPES[self.quoting])
             if end:
                 data[end:] = 0
-                return Chunk(self, data[: end + tokenise.PADDING], self._line), lines
+                return Chunk(self, data[: end + tokenise.PADDING], self.line), lines
             if size >= self.reading.longest_line:
                 raise self._too_long(data[:length].tobytes())
             size = min(2 * size, self.reading.longest_line)
@@ -157,7 +160,7 @@ class TextFile:
                 size = int(self.chunk_bytes * max(1, 3 * share))
             if tried <= 1.25 * size:
                 self._drop(chunk.size)
-                self._line += lines
+                self.line += lines
                 yield chunk
 
     def _next_pieces(self, size: int) -> list[memoryview]:
@@ -186,8 +189,14 @@ class TextFile:
             f"{place} is not {self.encoding} text. Name the file's encoding with --encoding, such as cp1252 or utf-16."
         )
 
+    def unclosed_quote(self, place: str, text: bytes, within: str = "") -> InputError:
+        advice = "If quotes are part of the names, use --quoting none."
+        if self.quoting == "csv" and b'\\"' in text:
+            advice = "If a backslash escapes the quotes, use --quoting backslash."
+        return InputError(f"{place}: a quote is opened and not closed{within}. {advice}")
+
     def _too_long(self, text: bytes) -> InputError:
-        place, limit = f"{self.name}, line {self._line:,}", format_bytes(self.reading.longest_line)
+        place, limit = f"{self.name}, line {self.line:,}", format_bytes(self.reading.longest_line)
         if b"\n" in text or b"\r" in text[:-1]:
-            return InputError(f"{place}: a quote is opened and not closed within {limit}.")
+            return self.unclosed_quote(place, text[:4096], f" within {limit}")
         return LimitError(f"{place} is longer than the limit of {limit}. {_LONG_LINE_ADVICE}")

@@ -1,16 +1,20 @@
 """Kernels that cut text into records and cells, 64 bytes at a time.
 
 `data` always has `PADDING` zero bytes after its `size` bytes of text. A line ends in LF, CR or CRLF. With a
-separator, a field may be quoted as in CSV and empty cells are kept. With whitespace, neither is so.
+separator, a field may be quoted and empty cells are kept. With whitespace, there are none, and quotes are
+dealt with afterwards, by `join_quoted_words`.
 """
 
-from streamfim.arrays.spans import Tokens
+from streamfim.arrays.spans import Tokens, bounds
 from streamfim.jit.intrinsics import bit_length, bytes_equal, lowest_bit, popcount, shift_right
 from streamfim.jit.kernel import helper, kernel
-from streamfim.jit.types import U8, unsigned
+from streamfim.jit.types import U8, signed, unsigned
 
 PADDING = 64
-TAB, LF, CR, SPACE, QUOTE = b'\t\n\r "'
+TAB, LF, CR, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
+NO_QUOTES = 0
+ESCAPES = {"csv": QUOTE, "backslash": BACKSLASH, "none": NO_QUOTES}
+"""For each style of quoting, the kernels' `escape`: the byte that goes before a quote inside quotes."""
 
 
 @helper
@@ -35,16 +39,23 @@ def _ends_cell(byte: int, separator: int) -> bool:
 
 
 @helper
-def _closing_quote(data: U8, opening: int, size: int) -> int:
+def _is_escape(data: U8, position: int, escape: int) -> bool:
+    return data[position] == escape and (data[position + 1] == QUOTE or data[position + 1] == escape)
+
+
+@helper
+def _closing_quote(data: U8, opening: int, size: int, escape: int) -> int:
     """Its position, or `size` if there is none."""
     position = opening + 1
     while position < size:
-        quotes = bytes_equal(data, position, QUOTE)
-        position += lowest_bit(quotes)
-        if quotes:
-            if data[position + 1] != QUOTE:
+        marks = bytes_equal(data, position, QUOTE) | bytes_equal(data, position, escape)
+        position += lowest_bit(marks)
+        if marks and position < size:
+            if _is_escape(data, position, escape):
+                position += 1
+            elif data[position] == QUOTE:
                 return position
-            position += 2
+            position += 1
     return size
 
 
@@ -57,7 +68,7 @@ def _opens_field(data: U8, quote: int, separator: int) -> bool:
 
 
 @kernel
-def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
+def whole_records(data: U8, size: int, separator: int, escape: int) -> tuple[int, int]:
     """Where the last whole record ends, and the number of lines up to there."""
     end = lines = seen = quoted_until = 0
     for block in range(0, size, 64):
@@ -66,7 +77,7 @@ def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
             # A CR at the very end may yet be followed by its LF.
             undecided = 1 << size - 1 - block if size - block <= 64 else 0
             breaks |= returns & ~bytes_equal(data, block + 1, LF) & ~undecided
-        quotes = 0 if separator == SPACE else bytes_equal(data, block, QUOTE)
+        quotes = 0 if separator == SPACE or escape == NO_QUOTES else bytes_equal(data, block, QUOTE)
         if quotes == 0 and block >= quoted_until:
             seen += popcount(breaks)
             # Sums, because a branch here would be mispredicted on every line.
@@ -81,7 +92,7 @@ def whole_records(data: U8, size: int, separator: int) -> tuple[int, int]:
             if position >= quoted_until and data[position] != QUOTE:
                 end, lines = position + 1, seen
             elif position >= quoted_until and _opens_field(data, position, separator):
-                quoted_until = _closing_quote(data, position, size) + 1
+                quoted_until = _closing_quote(data, position, size, escape) + 1
     return end, lines
 
 
@@ -95,20 +106,20 @@ def most_cells_and_rows(data: U8, size: int, separator: int) -> tuple[int, int]:
 
 
 @helper
-def _unquote(data: U8, opening: int, closing: int) -> int:
-    """Undoubles the quotes inside, in place, and returns where the text now ends."""
+def _unquote(data: U8, opening: int, closing: int, escape: int) -> int:
+    """Takes out the escapes, in place, and returns where the text now ends."""
     source = end = opening + 1
     while source < closing:
+        source += _is_escape(data, source, escape)
         data[end] = data[source]
-        source += 1 + (data[source] == QUOTE)
-        end += 1
+        source, end = source + 1, end + 1
     for position in range(end, closing):
         data[position] = SPACE
     return end
 
 
 @helper
-def _untidy_cell(data: U8, start: int, end: int, size: int, separator: int) -> tuple[int, int, int]:
+def _untidy_cell(data: U8, start: int, end: int, size: int, separator: int, escape: int) -> tuple[int, int, int]:
     """For a cell with blanks or quotes: its text's start and end, and the position of the byte that ends it.
 
     That last is -1 for a quote that is not closed. Text such as `"Big" apple` is taken as it stands.
@@ -116,13 +127,13 @@ def _untidy_cell(data: U8, start: int, end: int, size: int, separator: int) -> t
     terminator = end
     while start < end and _is_blank(data[start], separator):
         start += 1
-    if data[start] == QUOTE:
-        closing = _closing_quote(data, start, size)
+    if data[start] == QUOTE and escape != NO_QUOTES:
+        closing = _closing_quote(data, start, size, escape)
         after = closing + 1
         while after < size and _is_blank(data[after], separator):
             after += 1
         if after < size and _ends_cell(data[after], separator):
-            start, end, terminator = start + 1, _unquote(data, start, closing), after
+            start, end, terminator = start + 1, _unquote(data, start, closing, escape), after
         elif closing > end:
             return start, end, -1
     while start < end and _is_blank(data[start], 0):
@@ -133,7 +144,7 @@ def _untidy_cell(data: U8, start: int, end: int, size: int, separator: int) -> t
 
 
 @kernel
-def tokenise(rows: Tokens, size: int, separator: int) -> int:
+def tokenise(rows: Tokens, size: int, separator: int, escape: int) -> int:
     """Fills `rows` from text that ends a line. Returns their number, or minus one minus an open quote's place."""
     data, starts, ends = rows.names
     start = cells = count = 0
@@ -152,7 +163,7 @@ def tokenise(rows: Tokens, size: int, separator: int) -> int:
                 continue
             # Blanks and the quote are the only bytes of interest at or below the quote.
             if separator != SPACE and min(data[unsigned(start)], data[unsigned(max(end - 1, 0))]) <= QUOTE:
-                start, end, terminator = _untidy_cell(data, start, end, size, separator)
+                start, end, terminator = _untidy_cell(data, start, end, size, separator, escape)
                 if terminator < 0:
                     return -1 - start
                 ends_row = data[terminator] != separator
@@ -162,3 +173,30 @@ def tokenise(rows: Tokens, size: int, separator: int) -> int:
             count += ends_row
             start = terminator + 1
     return count
+
+
+@kernel
+def join_quoted_words(rows: Tokens, count: int, size: int, escape: int) -> None:
+    """Makes one cell of the words from a quote that starts one to the next quote, if that ends one on the same line.
+
+    Any other quote, such as an inch mark, stays text.
+    """
+    data, starts, ends = rows.names
+    quotes = 0
+    for block in range(0, size, 64):
+        quotes |= bytes_equal(data, block, QUOTE)
+    word = cells = 0
+    for row in range(count if quotes else 0):
+        stop = rows.offsets[row + 1]
+        while word < stop:
+            start, end = bounds(rows.names, word)
+            if data[start] == QUOTE:
+                line_end = signed(ends[stop - 1])
+                closing = _closing_quote(data, start, line_end, escape)
+                if closing < line_end and (data[closing + 1] == TAB or _ends_cell(data[closing + 1], SPACE)):
+                    while ends[word] <= closing:
+                        word += 1
+                    start, end = start + 1, _unquote(data, start, closing, escape)
+            starts[cells], ends[cells] = start, end
+            word, cells = word + 1, cells + 1
+        rows.offsets[row + 1] = cells

@@ -30,6 +30,8 @@ SAMPLES = {
     "ignore_column": [{"ignore_column": "junk"}],
     "separator": [{"separator": "^"}],
     "encoding": [{"encoding": "utf-16"}],
+    "quoting": [{"quoting": "none"}],
+    "skip_rows": [{"skip_rows": 2}],
     "no_header": [{"no_header": True}],
     "header": [{"header": True}],
     "missing": [{"missing": "none"}],
@@ -71,6 +73,7 @@ SAMPLES = {
 }
 LEFT_OUT = {
     "quiet": "only the command line prints, and it does so after the same job",
+    "sheet": "it needs a workbook",
     "cluster": "it needs a scheduler, and has tests of its own",
 }
 
@@ -89,7 +92,7 @@ def is_refused(command, options):
             has("bins") and options["layout"] != "table",
             has("class_column", "consequent"),  # The consequent is then a class.
             has("itemsets") and any(map(has, [*BASKET_OPTIONS, "fold_case"])),
-            is_parquet and any(map(has, ["separator", "header", "encoding"])),
+            is_parquet and any(map(has, ["separator", "quoting", "header", "encoding", "skip_rows"])),
         ]
     )
 
@@ -162,6 +165,7 @@ class Input:
             rows = [[*row[:-1], *row[-1]] for row in rows]
             self.options["layout"] = "baskets"
         with open(self.path, "w", encoding=self.options.get("encoding", "utf-8"), newline="") as file:  # noqa: PTH123
+            file.write("tea,jam\n" * self.options.get("skip_rows", 0))
             writer = csv.writer(file, delimiter=self.options.get("separator", ","))
             writer.writerows([header] * bool(is_named and not self.is_numbered) + rows)
 

@@ -26,7 +26,9 @@ def plain_reader(text, separator):
     """Rows of cells, or None if a quote is left open."""
     text += "" if text.endswith(("\n", "\r")) or not text else "\n"
     if separator == " ":
-        return [re.findall("[^ \t]+", line) for line in re.split("\r\n|\r|\n", text)[:-1]]
+        lines = re.split("\r\n|\r|\n", text)[:-1]
+        words = [re.findall('"((?:[^"]|"")*+)"(?![^ \t])|([^ \t]+)', line) for line in lines]
+        return [[bare or quoted.replace('""', '"') for quoted, bare in row] for row in words]
     blanks = " " if separator == "\t" else " \t"
     end = f"(?P<end>{separator}|\r\n|\r|\n)"
     quoted = re.compile(f'[{blanks}]*"(?P<cell>(?:[^"]|"")*+)"[{blanks}]*{end}')
