@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamfim.arrays.arrow import is_list, is_null, view
+from streamfim.arrays.arrow import is_list
 from streamfim.arrays.sets import offsets_of, ranges_within
 from streamfim.arrays.spans import Spans, Tokens
 from streamfim.dataset import spelling
 from streamfim.errors import InputError, LimitError
-from streamfim.jit.types import I64
-from streamfim.sources import cells, expansion, guard, wide
+from streamfim.options.options import Options
+from streamfim.sources import cells, expansion, guard, records, wide
 from streamfim.sources.expansion import Columns
-from streamfim.sources.layout import folded, kind_of, resolve
+from streamfim.sources.layout import columns_given, folded, kind_of, listed, resolve
 from streamfim.sources.reading import NULL_LISTS, BasketColumns, Baskets, Chunks, Lines, Reading
 from streamfim.sources.shape import TextRows
 from streamfim.sources.typed_cells import TypedCells
@@ -30,15 +29,22 @@ class BatchReader:
     ) -> None:
         """`first` gives the start of every column. It is only called to explain or check a layout."""
         self._reading, self._origin, options = reading, origin, reading.options
-        names, types = schema.names, schema.types
+        self._width = len(schema)
+        self._paths = records.paths_of(schema)
+        paths = self._paths if names_a_path(options, schema.names) else []
+        names, types = schema.names + [path.name for path in paths], schema.types + [path.kind for path in paths]
         lists = [column for column, kind in enumerate(types) if is_list(kind)]
         layout = self._layout = resolve(reading, origin, kind_of(options, is_grid=not lists), names, lists)
         if layout.kind == "baskets" and layout.item is None and not options.layout:
             raise guard.refuse_frame(origin, layout.names, _sample(first(), len(names)))
         if layout.kind == "onehot":
             guard.check_onehot(origin, layout, _sample(first(), len(names)))
-        self.used = [*layout.keys, *([] if layout.label is None else [layout.label]), *layout.values]
+        chosen = [*layout.keys, *([] if layout.label is None else [layout.label]), *layout.values]
+        places = [(at, ()) if at < len(schema) else paths[at - len(schema)][:2] for at in chosen]
+        self.used = [column for column, _ in places]
         """The columns that `read` takes, in its order."""
+        self.steps = [steps for _, steps in places]
+        """For each of those, the way to the field inside it, if it holds records."""
         if not self.used:
             raise InputError(f"{origin} has no column left to read.")
         self.names = [names[column] for column in self.used]
@@ -59,6 +65,7 @@ class BatchReader:
             elif self._groups:
                 yield from self._groups[0].read(columns, self._reading.keeps_rows)
             else:
+                columns = list(map(records.values_at, columns, self.steps))
                 read = self._lines if self._layout.kind == "long" else self._lists
                 for piece in expansion.pieces(self._reading, self._origin, columns, keeps_codes=len(columns) == 1):
                     yield from read(piece)
@@ -79,9 +86,13 @@ class BatchReader:
         for column in layout.used:
             kind = types[column]
             if pa.types.is_nested(spelling.element_type(kind) if column == layout.item else kind):
-                raise InputError(f"The column {layout.names[column]!r} of {origin} has the unusable type {kind}.")
+                what = f"The column {layout.names[column]!r} of {origin}"
+                if inside := [path.name for path in self._paths if path.column == column]:
+                    way_out = "Choose the item with --item-column from" if column == layout.item else "Its fields are"
+                    raise InputError(f"{what} holds records. {way_out}: {listed(inside)}.")
+                raise InputError(f"{what} has the unusable type {kind}.")
         if layout.kind != "baskets":
-            reading.agree(origin, "columns", sorted(map(folded, layout.names)))
+            reading.agree(origin, "columns", sorted(map(folded, layout.names[: self._width])))
         reading.set_key_types(origin, [types[key] for key in layout.keys])
         filled = {types[column] for column in layout.values if spelling.element_type(types[column]) != pa.null()}
         integers = set(map(spelling.integer_type, filled))
@@ -107,7 +118,7 @@ class BatchReader:
         keys, items = cells.composite(list(map(self._keys, columns[: len(self._layout.keys)]))), columns[-1]
         of_baskets = {} if self._layout.label is None else self._basket_columns(spelling.as_text(columns[-2]))
         if is_list(items.type):
-            lines, items = np.repeat(np.arange(len(items)), _lengths(items)), items.flatten()
+            lines, items = np.repeat(np.arange(len(items)), records.list_lengths(items)), items.flatten()
             keys, of_baskets = keys.take(lines), {name: values.take(lines) for name, values in of_baskets.items()}
         yield Lines(keys, self._items(items), of_baskets)
 
@@ -121,7 +132,7 @@ class BatchReader:
             reading.skip(NULL_LISTS, lists.null_count)
             labels = None if labels is None else labels.filter(lists.is_valid())
             lists = lists.drop_null()
-        lengths = _lengths(lists)
+        lengths = records.list_lengths(lists)
         if lengths.max(initial=0) > reading.most_cells:
             raise LimitError(
                 f"A basket in {self._origin} has more than the limit of {reading.most_cells:,} items. "
@@ -132,14 +143,16 @@ class BatchReader:
             yield Baskets(rows, True, {} if labels is None else self._basket_columns(labels[start:stop]))
 
 
+def names_a_path(options: Options, names: list[str]) -> bool:
+    """Paths into records count as columns only if one is wanted, so that they change no other reading."""
+    known = set(map(folded, names))
+    is_unknown = any(folded(name) not in known and not name.isdecimal() for name in columns_given(options))
+    return is_unknown and options.item_column is not None
+
+
 def sample_rows(columns: int) -> int:
     """How many rows it takes to judge a layout."""
     return max(12, min(200, 50_000 // max(1, columns)))
-
-
-def _lengths(lists: pa.Array) -> I64:
-    lengths = pc.list_value_length(lists)
-    return np.where(is_null(lengths), 0, view(lengths)) if lists.null_count else view(lengths).astype(np.int64)
 
 
 def _sample(columns: Iterable[pa.Array], width: int) -> TextRows:

@@ -12,20 +12,25 @@ import pyarrow.json
 from streamfim.arrays.arrow import is_list, view
 from streamfim.dataset.spelling import element_type
 from streamfim.errors import InputError
+from streamfim.sources import records
 from streamfim.sources.batches import BatchReader, sample_rows
 from streamfim.sources.dialect import SAMPLE_BYTES
+from streamfim.sources.layout import columns_given, folded
 from streamfim.sources.reading import BLANK_ROWS, Chunks, Reading
 from streamfim.sources.text import Chunk, TextFile
 
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _EXACT = pa.decimal128(38, 18)
+_MOST_DEPTH = 16
 
 
 def is_json(text: TextFile) -> bool:
     if re.search(r"\.(jsonl?|ndjson)(\.\w+)?$", text.name, re.IGNORECASE):
         return True
+    # An empty list is also one of Python's, so it settles nothing.
+    lines = (line for line in text.peek(SAMPLE_BYTES).split(b"\n") if line.strip() not in (b"", b"[]"))
     try:
-        return isinstance(json.loads(text.peek(SAMPLE_BYTES).lstrip().split(b"\n")[0]), list | dict)
+        return isinstance(json.loads(next(lines, b"[]" if b"[" in text.peek(SAMPLE_BYTES) else b"")), list | dict)
     except (ValueError, RecursionError):
         return False
 
@@ -36,20 +41,29 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     if not found or not values:
         return None
     is_bare = not any(isinstance(value, dict) for value in values)
-    records = [{"items": value} if is_bare else value for value in values if isinstance(value, dict) or is_bare]
-    fields: dict[str, list[Any]] = {}
-    for record in records:
-        for name, value in record.items():
-            fields.setdefault(name, []).append(value)
+    objects = [{"items": value} if is_bare else value for value in values if isinstance(value, dict) or is_bare]
+    fields = _by_field(objects)
     types = {name: _type_of(found) for name, found in fields.items()}
-    schema = pa.schema({name: kind for name, kind in types.items() if kind is not None})
+    wanted = [folded(name) for name in columns_given(reading.options)]
+    has_item_field = folded(reading.options.item_column or "") in map(folded, fields)
+
+    def is_column(name: str, kind: pa.DataType | None) -> bool:
+        """Records are left out, unless they are named or may hold the items."""
+        if kind is None or not pa.types.is_struct(element_type(kind)):
+            return kind is not None
+        return any(f"{one}.".startswith(f"{folded(name)}.") for one in wanted) or (is_list(kind) and not has_item_field)
+
+    schema = pa.schema({name: kind for name, kind in types.items() if is_column(name, kind)})
     unusable = [
         name for name, kind in types.items() if kind is None and any(isinstance(one, list) for one in fields[name])
     ]
     if (
         not len(schema)
         or (is_bare and not is_list(schema.types[0]))
-        or (unusable and reading.options.item_column not in schema.names)
+        or (
+            unusable
+            and reading.options.item_column not in [*schema.names, *(path.name for path in records.paths_of(schema))]
+        )
     ):
         raise InputError(
             f"{text.name} is not JSON Lines with a list of plain items, or an object with one, on each line."
@@ -73,7 +87,8 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         return [column.combine_chunks() for column in parse(found[0], lines, schema).columns]
 
     reader = BatchReader(reading, text.name, "JSON Lines", schema, first)
-    used = schema if on_new_field == "error" else pa.schema(map(schema.field, dict.fromkeys(reader.names)))
+    used = schema if on_new_field == "error" else _used_fields(schema, reader)
+    columns = [schema.field(at).name for at in reader.used]
     # A field takes room in every row, whether or not the line has it.
     rows = max(1, reader.cells_per_batch // len(used))
 
@@ -82,9 +97,25 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         reading.skip(BLANK_ROWS, len(lines) - len(filled))
         for start in range(0, len(filled), rows):
             table = parse(chunk, filled[start : start + rows], used)
-            yield from reader.read([table.column(name).combine_chunks() for name in reader.names])
+            yield from reader.read([table.column(name).combine_chunks() for name in columns])
 
     return read
+
+
+def _used_fields(schema: pa.Schema, reader: BatchReader) -> pa.Schema:
+    """The other fields are not parsed, so their types may vary."""
+    paths: dict[int, list[tuple[str, ...]]] = {}
+    for column, steps in zip(reader.used, reader.steps, strict=True):
+        paths.setdefault(column, []).append(steps)
+    return pa.schema(schema.field(at).with_type(records.narrowed(schema.field(at).type, paths[at])) for at in paths)
+
+
+def _by_field(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    fields: dict[str, list[Any]] = {}
+    for one in objects:
+        for name, value in one.items():
+            fields.setdefault(name, []).append(value)
+    return fields
 
 
 def _lines(chunk: Chunk) -> list[bytes]:
@@ -102,15 +133,19 @@ def _parse_exactly(document: bytes, schema: pa.Schema, on_new_field: str) -> pa.
         )
 
     table, exact = parse(schema), schema
-    for position, kind in enumerate(schema.types):
-        if element_type(kind) == pa.float64():
-            values = table.column(position).combine_chunks()
-            sizes = np.abs(view((values.flatten() if is_list(kind) else values).drop_null()))
-            if ((sizes >= 2.0**53) & (sizes <= 2.0**64)).any():
-                exact = exact.set(
-                    position, schema.field(position).with_type(pa.list_(_EXACT) if is_list(kind) else _EXACT)
-                )
+    for position, field in enumerate(schema):
+        if _with_decimals(field.type) != field.type:
+            leaves = records.leaf_values(table.column(position).combine_chunks())
+            sizes = (np.abs(view(leaf.drop_null())) for leaf in leaves if leaf.type == pa.float64())
+            if any(((size >= 2.0**53) & (size <= 2.0**64)).any() for size in sizes):
+                exact = exact.set(position, field.with_type(_with_decimals(field.type)))
     return table if exact is schema else parse(exact)
+
+
+def _with_decimals(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_with_decimals(field.type)) for field in kind])
+    return pa.list_(_with_decimals(kind.value_type)) if is_list(kind) else _EXACT if kind == pa.float64() else kind
 
 
 def _parse_slowly(chunk: Chunk) -> list[Any]:
@@ -125,11 +160,17 @@ def _parse_slowly(chunk: Chunk) -> list[Any]:
     return values
 
 
-def _type_of(values: list[Any]) -> pa.DataType | None:
+def _type_of(values: list[Any], depth: int = 0) -> pa.DataType | None:
     """Stated, because Arrow would take a name such as "2024-01-31" for a time. None where it is of no use."""
     present = [value for value in values if value is not None]
+    if depth > _MOST_DEPTH:
+        return None
+    if present and isinstance(present[0], dict):
+        fields = _by_field([value for value in present if isinstance(value, dict)])
+        types = {name: kind for name, found in fields.items() if (kind := _type_of(found, depth + 1)) is not None}
+        return pa.struct(types) if types else None
     if present and isinstance(present[0], list):
-        element = _type_of([item for value in present if isinstance(value, list) for item in value])
+        element = _type_of([item for value in present if isinstance(value, list) for item in value], depth + 1)
         return None if element is None or is_list(element) else pa.list_(element)
     if any(isinstance(value, float) for value in present):
         return pa.float64()

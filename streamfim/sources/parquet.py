@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamfim.arrays.arrow import is_list, view
+from streamfim.arrays.arrow import view
 from streamfim.errors import InputError
 from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB, format_bytes
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.context import Context
-from streamfim.sources import footer
+from streamfim.sources import footer, records
 from streamfim.sources.column_chunks import BYTES_PER_CELL, ColumnChunk, Load
 from streamfim.sources.footer_damage import check_row_group
 from streamfim.sources.stream import Stream
@@ -141,8 +141,8 @@ class RowGroup:
 
     def _check(self, batch: pa.RecordBatch) -> None:
         """Arrow checks neither codes nor text while it reads."""
-        for position, values in enumerate(batch.columns):
-            values = values.values if is_list(values.type) else values
+        leaves = ((at, leaf) for at, column in enumerate(batch.columns) for leaf in records.leaf_values(column))
+        for position, values in leaves:
             if pa.types.is_dictionary(values.type):
                 codes, values = view(values.indices.drop_null()), values.dictionary
                 if len(codes) and int(codes.view(f"u{codes.itemsize}").max()) >= len(values):
