@@ -1,7 +1,9 @@
 """The one spelling of a typed value, whatever the width, unit, scale or time zone that it was stored in."""
 
-from collections.abc import Callable
+import datetime
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,12 @@ from streamfim.arrays.arrow import arrow_of, flags, is_list, is_null, text_scala
 from streamfim.arrays.spans import Spans
 
 _DECIMAL_PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_NUMPY_TYPES = {
+    bool: "bool",
+    float: "float64",
+    datetime.datetime: "datetime64[us]",
+    datetime.timedelta: "timedelta64[us]",
+}
 
 
 def element_type(kind: pa.DataType) -> pa.DataType:
@@ -40,6 +48,9 @@ def as_integers(values: pa.Array) -> pa.Array:
 
 
 def as_text(values: pa.Array) -> pa.Array:
+    if isinstance(values.type, pa.UuidType):
+        digits = pc.if_else(values.is_valid(), key_text(values), pa.nulls(len(values), pa.string()))
+        return pc.replace_substring_regex(digits, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
     values = _plain(values)
     kind = values.type
     if pa.types.is_floating(kind):
@@ -55,6 +66,37 @@ def as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         return _without_trailing_zeros(values.cast(pa.string()))
     return values.cast(pa.string())
+
+
+def python_texts(values: Sequence[Any]) -> list[str]:
+    """For a sheet's values. Excel has no type for a day, so midnight stands for one."""
+    texts, places = list(values), dict[type, list[int]]()
+    for place, value in enumerate(values):
+        if type(value) is int:
+            texts[place] = str(value)
+        elif type(value) is not str:
+            if type(value) is datetime.datetime and value.time() == datetime.time():
+                texts[place] = value.date()
+            places.setdefault(type(texts[place]), []).append(place)
+    for kind, alike in places.items():
+        spelt = as_text(_arrow_of_python(kind, [texts[place] for place in alike]))
+        for place, text in zip(alike, spelt.to_pylist(), strict=True):
+            texts[place] = text or ""
+    return texts
+
+
+def _arrow_of_python(kind: type, values: list[Any]) -> pa.Array:
+    if kind is datetime.time:
+        moments = [datetime.datetime.combine(datetime.date(1970, 1, 1), value) for value in values]
+        return _arrow_of_python(datetime.datetime, moments).view(pa.time64("us"))
+    if kind is datetime.date:
+        return arrow_of(np.array(values, "datetime64[D]").astype(np.int32)).view(pa.date32())
+    array = np.array(values, _NUMPY_TYPES[kind])
+    return (
+        arrow_of(array.view(np.int64)).view(pa.from_numpy_dtype(array.dtype))
+        if array.dtype.kind in "mM"
+        else arrow_of(array)
+    )
 
 
 def key_text(values: pa.Array) -> pa.Array:

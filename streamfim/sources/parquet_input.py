@@ -24,6 +24,8 @@ from streamfim.system import shell_command
 
 def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
     context, table = reading.context, _Table(reading, path)
+    if table.is_empty and not is_only_file:
+        return  # pandas has no values to take an empty part's types from, so they say nothing.
     reader, row_groups = BatchReader(reading, path, "Parquet", table.schema, table.first), table.row_groups
 
     def read(group: RowGroup) -> Chunks:
@@ -57,6 +59,8 @@ class _Table:
     def __init__(self, reading: Reading, path: str) -> None:
         self._context, self._file = reading.context, ParquetFile(reading.context, path)
         self.row_groups: int = self._file.metadata.num_row_groups
+        groups = map(self._file.metadata.row_group, range(self.row_groups))
+        self.is_empty = not self._file.metadata.num_rows and not any(group.num_rows for group in groups)
         stored, named = self._file.schema, set(map(folded, columns_given(reading.options)))
         if METADATA_KEY.encode() in (stored.metadata or {}) and not named:
             for_rules = f" To make rules from them, give it as {shell_command(['--itemsets', path])}."
