@@ -12,8 +12,9 @@ from streamfim.errors import InputError
 from streamfim.options.options import Options, flag_of
 
 STANDARD_INPUT = "-"
-_NOT_DATA = (".", "_", "readme")
-"""Spark and its kin leave _SUCCESS, _temporary and .crc files beside the data, and people leave a README."""
+_NOT_DATA = (".", "_", "readme", "~$", "thumbs.db", "desktop.ini")
+"""Spark and its kin leave _SUCCESS, _temporary and .crc files beside the data, people leave a README, and Excel and
+Windows leave the rest."""
 _TABLE_FILES = (".parquet", ".orc", ".avro")
 _BYTES_PER_NAME = 130
 """Besides its characters: a string's header, and the gaps that listing a folder leaves between strings."""
@@ -40,6 +41,11 @@ def expand(inputs: Sequence[str]) -> list[str]:
 def exists(name: str) -> bool:
     """Whether a name is that of a file or a folder, or a glob that matches one."""
     return bool(_matches(name))
+
+
+def is_visible(name: str) -> bool:
+    """Whether a file or a folder of this name is read as part of the folder that holds it."""
+    return "=" in name or not name.lower().startswith(_NOT_DATA)
 
 
 def held_bytes(files: Iterable[str]) -> int:
@@ -115,7 +121,7 @@ def _matching(folder: str, pattern: str) -> list[str]:
 
 
 def _visible(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if "=" in name or not name.lower().startswith(_NOT_DATA))
+    return sorted(filter(is_visible, names))
 
 
 def _walk(top: str) -> Iterator[tuple[str, list[str]]]:

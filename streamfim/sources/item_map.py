@@ -16,6 +16,7 @@ from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.reading import Reading
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import TextFile
+from streamfim.sources.texts import texts_of
 
 _WRONG_WIDTH = "must have two columns: an item, and its new name."
 
@@ -48,11 +49,21 @@ def _parquet_entries(reading: Reading, file: str) -> Iterator[list[Spans]]:
 
 
 def _text_entries(reading: Reading, stream: Stream) -> Iterator[list[Spans]]:
+    with contextlib.closing(texts_of(reading, stream, is_item_map=True)) as texts:
+        for text in texts:
+            yield from _entries(_decoded(reading, text) if isinstance(text, Stream) else text)
+
+
+def _decoded(reading: Reading, stream: Stream) -> TextFile:
     """In the input's encoding, unless a byte-order mark says UTF-8."""
     text = TextFile(reading, stream, "utf-8" if stream.magic.startswith(codecs.BOM_UTF8) else None)
     text.quoting = "csv"
     _check_encoding(text)
     delimited.choose_separator(text, None, lambda: None)
+    return text
+
+
+def _entries(text: TextFile) -> Iterator[list[Spans]]:
     for chunk in text.chunks():
         with chunk.rows() as rows:
             old, new, extra = (cells.column_of(rows, column) for column in range(3))

@@ -8,7 +8,7 @@ from streamfim.sources.dialect import SAMPLE_BYTES
 from streamfim.sources.layout import columns_given
 from streamfim.sources.text import TextFile
 
-SKIPPED_ROWS, COMMENTS = "rows that --skip-rows names", "comment lines"
+SKIPPED_ROWS, COMMENTS = "rows at the top, by --skip-rows", "comment lines"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _COMMENT = re.compile(rb"(#+|%+|//+)( |[-=*]{3}|[\r\n]|$)")
 """The space tells a comment from a hashtag."""

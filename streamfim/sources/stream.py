@@ -5,20 +5,20 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from streamfim import system
 from streamfim.errors import InputError
 from streamfim.memory.budget import MIB
 from streamfim.runtime.context import Context
 from streamfim.sources import compression
-from streamfim.sources.files import STANDARD_INPUT, unreadable
+from streamfim.sources.files import STANDARD_INPUT, stamp, unreadable
 
 _UNREADABLE = {
-    "a zip archive or a workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "an Arrow or Feather file": rb"ARROW1\0",
-    "an ARFF file": rb"(?i)@relation\s",
+    rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or has a password. Save it as plain .xlsx, or as CSV",
+    rb"ARROW1\0": "an Arrow or Feather file. Save it as CSV or Parquet",
 }
+_TAR = "a tar archive. Unpack it, or pack the files as zip"
 
 
 class Undecodable(Exception):
@@ -29,28 +29,28 @@ class Undecodable(Exception):
 
 
 class Stream:
-    """An open input file, or standard input."""
+    """An open input file, standard input, or a member of an archive."""
 
-    def __init__(self, context: Context, file: str) -> None:
+    is_file = False
+    """Whether its name is that of a regular file, which can be opened again and read in parts."""
+
+    def __init__(self, context: Context, file: str, member: Any = None) -> None:
+        """With the open `member`, `file` is only its name."""
         self.name = "standard input" if file == STANDARD_INPUT else file
-        self._context = context
-        if file == STANDARD_INPUT and sys.stdin is None:
-            raise InputError("Cannot read standard input: it is closed.")
+        self._context, self._is_member = context, member is not None
         try:
-            self._file: IO[bytes] = (
-                open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
-                if file == STANDARD_INPUT
-                else Path(file).open("rb")  # noqa: SIM115
-            )
+            self._file: IO[bytes] = member or _open(file)
             self._unread = self.magic = self._file.read(32)
         except OSError as error:
             raise unreadable(self.name, error) from None
-        system.widen_pipe(self._file)
+        if not member:
+            system.widen_pipe(self._file)
+            self.is_file = stamp(file) is not None
         self.archive = next((name for name, magic in compression.MAGIC.items() if re.match(magic, self.magic)), None)
-        what = next((what for what, magic in _UNREADABLE.items() if re.match(magic, self.magic)), None)
+        what = next((what for magic, what in _UNREADABLE.items() if re.match(magic, self.magic)), None)
         if what or re.search(r"\.(tar(\.\w+)?|tgz)$", file, re.IGNORECASE):
             self.close()
-            raise InputError(f"{self.name} is {what or 'a tar archive'}. Unpack it, or save it as CSV or Parquet.")
+            raise InputError(f"{self.name} is {what or _TAR}.")
 
     @property
     def closed(self) -> bool:
@@ -63,7 +63,7 @@ class Stream:
         """The raw bytes, for a decompressor."""
         data, self._unread = self._unread[:size], self._unread[size:]
         data += self._file.read(size - len(data))
-        self._context.profile.advance(len(data))
+        self._context.profile.advance(0 if self._is_member else len(data))
         return data
 
     def blocks(self, size: int, encoding: str) -> Iterator[bytes]:
@@ -91,6 +91,30 @@ class Stream:
         except compression.DAMAGE as error:
             place = f" near byte {self._file.tell():,}" if self._file.seekable() else ""
             raise InputError(f"{self.name} is a truncated or damaged {self.archive} file{place}: {error}") from None
+
+
+class Converted(Stream):
+    """The UTF-8 that a reader makes of another format."""
+
+    def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
+        self.name, self.archive, self.magic, self._blocks = name, None, b"", blocks
+
+    def blocks(self, size: int, encoding: str) -> Iterator[bytes]:
+        block = bytearray()
+        for piece in self._blocks:
+            block += piece
+            if len(block) >= min(size, MIB // 8):
+                yield bytes(block)
+                block.clear()
+        yield bytes(block)
+
+
+def _open(file: str) -> IO[bytes]:
+    if file != STANDARD_INPUT:
+        return Path(file).open("rb")
+    if sys.stdin is None:
+        raise InputError("Cannot read standard input: it is closed.")
+    return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
 def _transcoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:

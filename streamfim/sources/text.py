@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from streamfim.memory.ledger import BUFFERS
 from streamfim.options.values import WHITESPACE
 from streamfim.sources import tokenise
 from streamfim.sources.reading import BYTES_PER_CELL, Reading
-from streamfim.sources.stream import Stream, Undecodable
+from streamfim.sources.stream import Converted, Stream, Undecodable
 
 _BYTE_ORDER_MARK = "\ufeff".encode()
 _ROOM_AFTER_TEXT = np.zeros(1 + tokenise.PADDING, np.uint8)
@@ -26,6 +27,14 @@ _BYTES_PER_CELL_OF_TEXT = 2
 _CELL_WEIGHT = 8
 """A cell takes as much memory as this many bytes of text."""
 _LONG_LINE_ADVICE = "Check the line ends and quotes, give the basket as order lines, or raise --memory."
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+
+
+def csv_line(cells: list[str]) -> str:
+    """A row for `TextFile.of_rows`."""
+    if _NEEDS_QUOTES.search("".join(cells)):
+        cells = ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]
+    return ",".join(cells) + "\n"
 
 
 @dataclass
@@ -117,6 +126,13 @@ class TextFile:
         self.line, self._skipped = 1, 0
         if self.peek(3) == _BYTE_ORDER_MARK:
             self.skip(3)
+
+    @classmethod
+    def of_rows(cls, reading: Reading, name: str, rows: Iterator[bytes], first_line: int) -> "TextFile":
+        """The lines that a reader makes of another format. Their cells, if any, are as `csv_line` writes them."""
+        text = cls(reading, Converted(name, rows), "utf-8")
+        text.separator, text.quoting, text.line = ",", "csv", first_line
+        return text
 
     def peek(self, size: int) -> bytes:
         return b"".join(self._next_pieces(size))
