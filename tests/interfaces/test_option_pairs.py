@@ -10,6 +10,7 @@ import json
 import math
 from fractions import Fraction
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -31,6 +32,7 @@ SAMPLES = {
     "separator": [{"separator": "^"}],
     "encoding": [{"encoding": "utf-16"}],
     "quoting": [{"quoting": "none"}],
+    "sheet": [{"sheet": "shop"}],
     "skip_rows": [{"skip_rows": 2}],
     "no_header": [{"no_header": True}],
     "header": [{"header": True}],
@@ -73,7 +75,6 @@ SAMPLES = {
 }
 LEFT_OUT = {
     "quiet": "only the command line prints, and it does so after the same job",
-    "sheet": "it needs a workbook",
     "cluster": "it needs a scheduler, and has tests of its own",
 }
 
@@ -92,7 +93,8 @@ def is_refused(command, options):
             has("bins") and options["layout"] != "table",
             has("class_column", "consequent"),  # The consequent is then a class.
             has("itemsets") and any(map(has, [*BASKET_OPTIONS, "fold_case"])),
-            is_parquet and any(map(has, ["separator", "quoting", "header", "encoding", "skip_rows"])),
+            is_parquet and any(map(has, ["separator", "quoting", "header", "encoding", "skip_rows", "sheet"])),
+            has("sheet") and any(map(has, ["separator", "quoting", "encoding"])),
         ]
     )
 
@@ -113,11 +115,13 @@ class Input:
         )
         self.is_numbered = has("no_header") and not is_parquet
         rows = [cells for number, row in enumerate(ROWS) for cells in self._cells(number, row)]
-        self.path = "in.parquet" if is_parquet else "in.csv"
+        self.path = "in.parquet" if is_parquet else "in.xlsx" if has("sheet") else "in.csv"
         if is_parquet:
             pq.write_table(pa.Table.from_pylist([dict(zip(self.names, row, strict=True)) for row in rows]), self.path)
+        elif has("sheet"):
+            self._write_workbook(self._with_top(rows))
         else:
-            self._write_text(rows)
+            self._write_text(self._with_top(rows))
         with open("map.csv", "w", encoding=options.get("encoding", "utf-8")) as file:  # noqa: PTH123
             file.write(f"{self.spelt('tea').replace('tea', 'chai')},{self.spelt('tea')}\n")
         for name in options.keys() & {"basket_column", "item_column", "ignore_column", "class_column"}:
@@ -158,16 +162,27 @@ class Input:
         }[self.layout]
         return [[(shared | cells).get(name, blank) for name in self.names] for cells in own]
 
-    def _write_text(self, rows):
+    def _with_top(self, rows):
         is_named = self.layout != "baskets" or {"header", "ignore_column"} & self.options.keys()
         header = [self._disguised(name) if name in COLUMN_OF else name for name in self.names]
         if self.layout == "baskets":
             rows = [[*row[:-1], *row[-1]] for row in rows]
             self.options["layout"] = "baskets"
+        skipped = [["tea", "jam"]] * self.options.get("skip_rows", 0)
+        return skipped + [header] * bool(is_named and not self.is_numbered) + rows
+
+    def _write_text(self, rows):
         with open(self.path, "w", encoding=self.options.get("encoding", "utf-8"), newline="") as file:  # noqa: PTH123
-            file.write("tea,jam\n" * self.options.get("skip_rows", 0))
             writer = csv.writer(file, delimiter=self.options.get("separator", ","))
-            writer.writerows([header] * bool(is_named and not self.is_numbered) + rows)
+            writer.writerows(rows)
+
+    def _write_workbook(self, rows):
+        book = openpyxl.Workbook()
+        book.active.append(["another", "sheet"])
+        sheet = book.create_sheet(self.options["sheet"])
+        for row in rows:
+            sheet.append(row)
+        book.save(self.path)
 
 
 def least_count(options, baskets):
