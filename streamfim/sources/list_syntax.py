@@ -4,6 +4,7 @@ The brackets say whose rules apply. Where two writers share brackets, the strict
 is shorter than what it stands for, so the items never take more bytes than their cells.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,20 @@ from streamfim.arrays.spans import Spans, Tokens, bounds
 from streamfim.jit.kernel import helper, kernel, large_helper
 from streamfim.jit.types import I64, U8, Bools, signed
 
+
+def _constants(values: Iterable[int]) -> list[int]:
+    """numba compiles a helper again for each Python integer that it is passed, but not for each of numpy's."""
+    return list(map(signed, values))
+
+
 PLAIN, BRACKETED, VECTORS = range(3)
 """What a column holds. Among R's vectors, a cell without `c(...)` is a single item."""
 MALFORMED, ELIDED, RANGE = -1, -2, -3
 
-_SPACED, _LITERAL, _SET, _POSTGRES, _R, _UNBRACKETED = range(6)
+_SPACED, _LITERAL, _SET, _POSTGRES, _R, _UNBRACKETED = _constants(range(6))
 """The rules for the items: NumPy's, those of Python and JSON, the same in braces, and so on."""
-_SPACE, _QUOTE, _APOSTROPHE, _BACKSLASH, _POINT, _COLON = b" \"'\\.:"
-_ROUND, _SQUARE, _CURLY, _ROUND_END, _SQUARE_END, _CURLY_END = b"([{)]}"
+_SPACE, _QUOTE, _APOSTROPHE, _BACKSLASH, _POINT, _COLON = _constants(b" \"'\\.:")
+_ROUND, _SQUARE, _CURLY, _ROUND_END, _SQUARE_END, _CURLY_END = _constants(b"([{)]}")
 _ZERO, _LOWER_A, _LOWER_U, _UPPER_U, _LOWER_X, _UPPER_L = b"0auUxL"
 _NUMBER_MARKS, _STRING_PREFIXES, _BEFORE_A_STRING = tuple(b"+-.e"), tuple(b"ub"), tuple(b" =(:")
 _ESCAPE_LETTERS, _ESCAPED = tuple(b"abfnrtv\\/\"'"), tuple(b"\a\b\f\n\r\t\v\\/\"'")
@@ -35,7 +42,9 @@ _WORDS = (
     ("set", "frozenset", "array"),
     ("np.str_", "np.int64", "np.int32", "np.int16", "np.int8", "np.uint64", "np.uint32", "np.float64"),
 )
-_NULLS, _SQL_NULLS, _R_NULLS, _NULL_CELLS, _ELISIONS, _R_CALLS, _PYTHON_CALLS, _SCALAR_CALLS = range(len(_WORDS))
+_NULLS, _SQL_NULLS, _R_NULLS, _NULL_CELLS, _ELISIONS, _R_CALLS, _PYTHON_CALLS, _SCALAR_CALLS = _constants(
+    range(len(_WORDS))
+)
 
 
 class Words(NamedTuple):
@@ -50,7 +59,7 @@ def words() -> Words:
     return Words(names, np.cumsum([0, *map(len, _WORDS)], dtype=np.int64))
 
 
-@helper
+@large_helper
 def _is_word(words: Words, group: int, data: U8, start: int, end: int) -> bool:
     for word in range(words.groups[group], words.groups[group + 1]):
         first, last = bounds(words.names, word)
@@ -125,7 +134,7 @@ def _code(data: U8, start: int, digits: int, end: int, base: int) -> int:
     return code
 
 
-@helper
+@large_helper
 def _escape(data: U8, position: int, end: int) -> tuple[int, int]:
     """From the byte after a backslash: the code point, or -1, and where the escape ends."""
     letter = signed(data[position])
@@ -134,10 +143,10 @@ def _escape(data: U8, position: int, end: int) -> tuple[int, int]:
             return _ESCAPED[index], position + 1
     digits = 2 if letter == _LOWER_X else 4 if letter == _LOWER_U else 8 if letter == _UPPER_U else 0
     if not digits:
-        return _code(data, position, 3, end, 8), position + 3
-    code, position = _code(data, position + 1, digits, end, 16), position + 1 + digits
+        return _code(data, position, signed(3), end, signed(8)), position + 3
+    code, position = _code(data, position + 1, digits, end, signed(16)), position + 1 + digits
     if 0xD800 <= code < 0xDC00 and position + 1 < end and data[position] == _BACKSLASH:
-        low = _code(data, position + 2, 4, end, 16)
+        low = _code(data, position + 2, signed(4), end, signed(16))
         if data[position + 1] == _LOWER_U and 0xDC00 <= low < 0xE000:
             return 0x10000 + (code - 0xD800 << 10) + low - 0xDC00, position + 6
     return -1 if 0xD800 <= code < 0xE000 or code > 0x10FFFF else code, position
@@ -152,7 +161,7 @@ def _put_utf8(code: int, text: U8, size: int) -> int:
     return size + more + 1
 
 
-@helper
+@large_helper
 def _string(data: U8, opening: int, end: int, has_escapes: bool, text: U8, size: int) -> tuple[int, int]:
     """Appends a quoted string to `text`. Returns the position after it, or -1, and the new size."""
     position = opening + 1
@@ -193,7 +202,7 @@ def _is_bare_item(data: U8, start: int, end: int, rules: int) -> bool:
     return True
 
 
-@helper
+@large_helper
 def _bare_item(data: U8, start: int, end: int, rules: int, words: Words) -> int:
     """Where the name ends: at `start` for a null, and below zero if it is none."""
     if rules == _UNBRACKETED:
@@ -303,7 +312,7 @@ def _cell(data: U8, start: int, end: int, column: int, separator: int, words: Wo
 @kernel
 def parse(cells: Spans, column: int, separator: int, words: Words, lists: Tokens, is_null: Bools) -> tuple[int, int]:
     """Fills `lists` and `is_null`. Returns the row at which it stopped, and the number of items or that row's fault."""
-    count = 0
+    count = signed(0)
     for row in range(len(is_null)):
         start, end = bounds(cells, row)
         start = _skip_blanks(cells.data, start, end)
