@@ -2,6 +2,8 @@
 
 The brackets say whose rules apply. Where two writers share brackets, the stricter rules are tried first. No escape
 is shorter than what it stands for, so the items never take more bytes than their cells.
+
+No helper is forced inline, since compiling that takes more memory than the least budget has.
 """
 
 from collections.abc import Iterable
@@ -10,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfim.arrays.spans import Spans, Tokens, bounds
-from streamfim.jit.kernel import helper, kernel, large_helper
+from streamfim.jit.kernel import kernel, large_helper
 from streamfim.jit.types import I64, U8, Bools, signed
 
 
@@ -71,40 +73,40 @@ def _is_word(words: Words, group: int, data: U8, start: int, end: int) -> bool:
     return False
 
 
-@helper
+@large_helper
 def _skip_blanks(data: U8, position: int, end: int) -> int:
     while position < end and data[position] <= _SPACE:
         position += 1
     return position
 
 
-@helper
+@large_helper
 def _trimmed_end(data: U8, start: int, end: int) -> int:
     while start < end and data[end - 1] <= _SPACE:
         end -= 1
     return end
 
 
-@helper
+@large_helper
 def _find(data: U8, position: int, end: int, byte: int) -> int:
     while position < end and data[position] != byte:
         position += 1
     return position
 
 
-@helper
+@large_helper
 def _is_quote(byte: int) -> bool:
     return (byte == _QUOTE) | (byte == _APOSTROPHE)
 
 
-@helper
+@large_helper
 def _closer(opener: int) -> int:
     return (
         _ROUND_END if opener == _ROUND else _SQUARE_END if opener == _SQUARE else _CURLY_END if opener == _CURLY else -1
     )
 
 
-@helper
+@large_helper
 def _are_digits(data: U8, start: int, end: int) -> bool:
     position = start
     while position < end and _ZERO <= data[position] <= _ZERO + 9:
@@ -112,7 +114,7 @@ def _are_digits(data: U8, start: int, end: int) -> bool:
     return start < end and position == end
 
 
-@helper
+@large_helper
 def _is_number(data: U8, start: int, end: int) -> bool:
     digits = marks = 0
     for position in range(start, end):
@@ -121,7 +123,7 @@ def _is_number(data: U8, start: int, end: int) -> bool:
     return digits > 0 and digits + marks == end - start
 
 
-@helper
+@large_helper
 def _code(data: U8, start: int, digits: int, end: int, base: int) -> int:
     """The number that these digits spell, or -1."""
     code = 0
@@ -152,7 +154,7 @@ def _escape(data: U8, position: int, end: int) -> tuple[int, int]:
     return -1 if 0xD800 <= code < 0xE000 or code > 0x10FFFF else code, position
 
 
-@helper
+@large_helper
 def _put_utf8(code: int, text: U8, size: int) -> int:
     more = int(code >= 0x80) + int(code >= 0x800) + int(code >= 0x10000)
     text[size] = (0xFF80 >> more & 0xFF if more else 0) | code >> 6 * more
@@ -182,7 +184,7 @@ def _string(data: U8, opening: int, end: int, has_escapes: bool, text: U8, size:
     return -1, size
 
 
-@helper
+@large_helper
 def _is_bare_item(data: U8, start: int, end: int, rules: int) -> bool:
     """Whether text without quotes is a name, and not a nested list, a record or a part of one."""
     if rules == _SPACED:
@@ -224,7 +226,7 @@ def _bare_item(data: U8, start: int, end: int, rules: int, words: Words) -> int:
     return end - int(data[end - 1] == suffix and _is_number(data, start, end - 1))
 
 
-@helper
+@large_helper
 def _put(data: U8, start: int, end: int, text: U8, size: int) -> int:
     for position in range(start, end):
         text[size + position - start] = data[position]
@@ -272,7 +274,7 @@ def _items(data: U8, start: int, end: int, rules: int, separator: int, words: Wo
     return count
 
 
-@helper
+@large_helper
 def _contents(data: U8, start: int, end: int, words: Words) -> tuple[int, int, int]:
     """What stands between a list's brackets, and its rules; or -1 for those if the cell has no such brackets."""
     bracket = _find(data, start, min(end, start + 10), _ROUND)
@@ -292,7 +294,7 @@ def _contents(data: U8, start: int, end: int, words: Words) -> tuple[int, int, i
     return start + 1, end - 1, _SET if data[start] == _CURLY else _SPACED if data[start] == _SQUARE else _LITERAL
 
 
-@helper
+@large_helper
 def _cell(data: U8, start: int, end: int, column: int, separator: int, words: Words, items: Spans, count: int) -> int:
     first, last, rules = _contents(data, start, end, words)
     # Among plain lists, brackets are part of a name unless a string follows them.
