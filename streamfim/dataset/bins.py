@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -67,13 +66,10 @@ class Distribution:
 
 
 class Distributions:
-    """Each column's distribution, in order, worked out for a group of columns at a time.
-
-    It is None for a column with a value that is neither a number nor a usual word for a missing one.
-    """
+    """The numbers in a table's columns, from which the distributions are worked out a group of columns at a time."""
 
     def __init__(self, context: Context, items: Column, columns: list[str]) -> None:
-        self._context, self._columns = context, list(dict.fromkeys(columns))
+        self._columns, self._group_size = columns, group_size(context.workers)
         self._numbers, self._is_numeric = context.spool(), np.ones(len(self._columns), np.bool_)
         tags, placeholders = _Tags(self._columns), Spans.of_texts(_PLACEHOLDERS).to_arrow(pa.string())
         for names, counts in map(counted_names, items.dictionaries or ()):
@@ -81,24 +77,30 @@ class Distributions:
             is_number = _is_number(texts)
             self._is_numeric[owners[~(is_number | flags(pc.is_in(texts, placeholders)))]] = False
             owners, values, counts = owners[is_number], _numbers(texts, is_number), counts[rows[is_number]]
-            for group, members in _members(owners // _COLUMNS_AT_ONCE):
+            for group, members in _members(owners // self._group_size):
                 self._numbers.put((group, 0), owners[members], values[members], counts[members])
+        self._groups = self._numbers.by_group()
 
-    def __iter__(self) -> Iterator[tuple[str, Distribution | None]]:
-        groups, nothing = self._numbers.by_group(), Distribution(np.empty(0), np.empty(0, np.int64))
-        with self._context.ledger.reserve(BUFFERS, _BYTES_AT_ONCE):
-            for group, start in enumerate(range(0, len(self._columns), _COLUMNS_AT_ONCE)):
-                found = dict.fromkeys(range(len(self._columns))[start : start + _COLUMNS_AT_ONCE], nothing)
-                for entries in batches(groups[group], _VALUES_AT_ONCE) if group in groups else ():
-                    blocks = map(self._numbers.read, entries)
-                    owners, values, counts = map(np.concatenate, zip(*blocks, strict=True))
-                    for column, members in _members(owners):
-                        found[column] = found[column].joined(Distribution(values[members], counts[members]))
-                yield from ((self._columns[at], one if self._is_numeric[at] else None) for at, one in found.items())
+    def of_group(self, group: int) -> list[tuple[str, Distribution | None]]:
+        """None stands for a column with a value that is neither a number nor a usual word for a missing one."""
+        places = range(len(self._columns))[group * self._group_size :][: self._group_size]
+        found = dict.fromkeys(places, Distribution(np.empty(0), np.empty(0, np.int64)))
+        for entries in batches(self._groups[group], _VALUES_AT_ONCE) if group in self._groups else ():
+            blocks = map(self._numbers.read, entries)
+            owners, values, counts = map(np.concatenate, zip(*blocks, strict=True))
+            for column, members in _members(owners):
+                found[column] = found[column].joined(Distribution(values[members], counts[members]))
+        return [(self._columns[at], one if self._is_numeric[at] else None) for at, one in found.items()]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Scratch data cannot travel to another machine."""
-        return list, (list(self),)
+
+def group_size(workers: int) -> int:
+    """How many columns' distributions are held at once. Those of all the workers meet on one machine."""
+    return max(1, _COLUMNS_AT_ONCE // workers)
+
+
+def distributions_of_group(context: Context, held: Distributions, group: int) -> list[tuple[str, Distribution | None]]:
+    with context.ledger.reserve(BUFFERS, _BYTES_AT_ONCE):
+        return held.of_group(group)
 
 
 def choose(parts: Sequence[Iterable[tuple[str, Distribution | None]]], bins: int) -> list[Bins]:

@@ -1,6 +1,7 @@
 """Between the first pass and the second: which items are frequent."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,8 +45,7 @@ def count_items(executor: Executor, options: Options, read: Input) -> Counted:
             raise InputError(f"--bins cuts the columns of --layout table, but this input's is {read.facts.layout}.")
         if bin_count and read.facts.layout == "table":
             columns = [name for name in read.facts.columns if name != read.facts.class_column]
-            columns, values = normalised_texts(columns, options.fold_case), executor.each(column_of, shard)
-            cuts = bins.choose(executor.gather(bins.Distributions, values, columns), bin_count)
+            cuts = _choose_bins(executor, shard, normalised_texts(columns, options.fold_case), bin_count)
             shard = executor.each(in_bins, shard, cuts)
         items, classes = NameCounts.of(executor, executor.each(column_of, shard), read.facts.kind), None
         if options.class_column:
@@ -54,6 +54,15 @@ def count_items(executor: Executor, options: Options, read: Input) -> Counted:
         if not options.per_class_support:
             record.survivors = items.frequent(options.threshold(read.baskets))
     return Counted(shard, items, classes, cuts)
+
+
+def _choose_bins(executor: Executor, shard: Shard, columns: Sequence[str], bin_count: int) -> list[bins.Bins]:
+    columns = list(dict.fromkeys(columns))
+    held = executor.each(bins.Distributions, executor.each(column_of, shard), columns)
+    cuts = []
+    for group in range(math.ceil(len(columns) / bins.group_size(executor.size))):
+        cuts += bins.choose(executor.gather(bins.distributions_of_group, held, group), bin_count)
+    return cuts
 
 
 def in_bins(context: Context, shard: Shard, cuts: list[bins.Bins]) -> Shard:

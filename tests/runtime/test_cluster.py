@@ -73,6 +73,15 @@ def lines(write):
     return write("lines.csv", "item,order\n" + "".join(f"{item},{order}\n" for item, order in rows))
 
 
+def test_bins_of_more_columns_than_are_gathered_at_once(dask, write):
+    rows = [[f"c{at}" for at in range(100)], *([str(row * at % 97) for at in range(100)] for row in range(300))]
+    path = write("table.csv", "".join(",".join(row) + "\n" for row in rows))
+    options = {"layout": "table", "bins": 3, "max_length": 1}
+    expected = itemsets_of(streamfim.mine(path, **options))
+    assert len(expected) == 3 * 98 + 2
+    assert itemsets_of(streamfim.mine(path, cluster=dask.client, **options)) == expected
+
+
 @pytest.mark.parametrize(
     "options",
     [
