@@ -63,7 +63,7 @@ SAMPLES = {
     "per_class_support": [{"per_class_support": True, "class_column": "class", "min_support": 0.2}],
     "bins": [{"bins": 2, "layout": "table"}],
     "memory": [{"memory": "800MiB"}],
-    "threads": [{"threads": 1}],
+    "threads": [{"threads": 2}],
     "store": [{"store": "pcy"}],
     "algorithm": [{"algorithm": "apriori"}],
     "work_dir": [{"work_dir": "."}],
@@ -103,7 +103,8 @@ class Input:
     """The baskets, written as the options say. `options` then has columns and items as the file spells them."""
 
     def __init__(self, command, options):
-        self.options, has = dict(options), options.__contains__
+        # On so few rows, starting threads would take most of the time.
+        self.options, has = {"threads": 1} | options, options.__contains__
         self.layout = "long" if has("basket_column") else options.get("layout", "baskets")
         self.has_class = has("class_column") or command == "predict"
         is_parquet = has("item_column") and not has("basket_column")
@@ -268,7 +269,7 @@ def check_plan(given):
 
 def check_rules(given):
     if "itemsets" in given.options:
-        streamfim.mine(given.baskets, output="itemsets.parquet")
+        streamfim.mine(given.baskets, output="itemsets.parquet", threads=1)
         options = {name: value for name, value in given.options.items() if (name, value) != ("layout", "baskets")}
         result = streamfim.rules(**options)
     else:
@@ -296,7 +297,7 @@ def by_basket(result, column):
 
 
 def check_recommend(given):
-    rules = streamfim.rules(given.baskets, min_confidence=0.1)
+    rules = streamfim.rules(given.baskets, min_confidence=0.1, threads=1)
     result, expected = streamfim.recommend(rules, given.path, **given.options), []
     confidences = {rule: count / left for rule, (count, left, _) in rules_of(rules).items()}
     for basket in map(set, given.baskets):
@@ -311,7 +312,7 @@ def check_recommend(given):
 
 def check_predict(given):
     reading = {name: value for name, value in given.options.items() if options_of("predict")[name].section == "input"}
-    model = streamfim.train(given.path, class_column=given.column("class"), **reading)
+    model = streamfim.train(given.path, class_column=given.column("class"), threads=1, **reading)
     result, rules = streamfim.predict(model, given.path, **given.options), list(rules_of(model))
     first = [next((min(right) for left, right in rules if left <= set(basket)), None) for basket in given.baskets]
     assert by_basket(result, "prediction") == [[label[-1] if label else model.default_class] for label in first]

@@ -165,3 +165,18 @@ def test_the_budget(write, tmp_path, name):
     peak, messages = peak_of([*COMMAND, *arguments], stdout=subprocess.DEVNULL)
     assert peak <= BUDGET
     assert f"{baskets:,} baskets" in messages
+
+
+def test_on_a_cluster_every_form_is_read_once(write):
+    distributed = pytest.importorskip("distributed")
+    inputs = [
+        write("a.zip", zipped({f"{at}.csv": "# note\n" + csv_of(BASKETS) for at in range(3)})),
+        write("b.xlsx", workbook(a=BASKETS)),
+        write("c.csv", "# note\n" + csv_of(BASKETS)),
+        FORMS / "array.json",
+        FORMS / "arules_basket_write.txt",
+    ]
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, **local) as cluster:
+        assert "comment lines: 4" in assert_read_as(BASKETS * 7, inputs, cluster=cluster).summary
+        assert_read_as(BASKETS, FORMS / "binary.arff", cluster=cluster)
