@@ -30,8 +30,8 @@ class BatchReader:
         """`first` gives the start of every column. It is only called to explain or check a layout."""
         self._reading, self._origin, options = reading, origin, reading.options
         self._width = len(schema)
-        self._paths = records.paths_of(schema)
-        paths = self._paths if names_a_path(options, schema.names) else []
+        self._fields = records.paths_of(schema)
+        paths = self._fields if names_a_path(options, schema.names) else []
         names, types = schema.names + [path.name for path in paths], schema.types + [path.kind for path in paths]
         lists = [column for column, kind in enumerate(types) if is_list(kind)]
         layout = self._layout = resolve(reading, origin, kind_of(options, is_grid=not lists), names, lists)
@@ -43,8 +43,11 @@ class BatchReader:
         places = [(at, ()) if at < len(schema) else paths[at - len(schema)][:2] for at in chosen]
         self.used = [column for column, _ in places]
         """The columns that `read` takes, in its order."""
-        self.steps = [steps for _, steps in places]
-        """For each of those, the way to the field inside it, if it holds records."""
+        self._steps = [steps for _, steps in places]
+        self.paths: dict[int, list[tuple[str, ...]]] = {}
+        """For each of those, the ways to the fields that are wanted of its records. An empty way is all of it."""
+        for column, steps in places:
+            self.paths.setdefault(column, []).append(steps)
         if not self.used:
             raise InputError(f"{origin} has no column left to read.")
         self.names = [names[column] for column in self.used]
@@ -65,7 +68,7 @@ class BatchReader:
             elif self._groups:
                 yield from self._groups[0].read(columns, self._reading.keeps_rows)
             else:
-                columns = list(map(records.values_at, columns, self.steps))
+                columns = list(map(records.values_at, columns, self._steps))
                 read = self._lines if self._layout.kind == "long" else self._lists
                 for piece in expansion.pieces(self._reading, self._origin, columns, keeps_codes=len(columns) == 1):
                     yield from read(piece)
@@ -87,7 +90,7 @@ class BatchReader:
             kind = types[column]
             if pa.types.is_nested(spelling.element_type(kind) if column == layout.item else kind):
                 what = f"The column {layout.names[column]!r} of {origin}"
-                if inside := [path.name for path in self._paths if path.column == column]:
+                if inside := [path.name for path in self._fields if path.column == column]:
                     way_out = "Choose the item with --item-column from" if column == layout.item else "Its fields are"
                     raise InputError(f"{what} holds records. {way_out}: {listed(inside)}.")
                 raise InputError(f"{what} has the unusable type {kind}.")

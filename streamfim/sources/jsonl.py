@@ -104,9 +104,7 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
 
 def _used_fields(schema: pa.Schema, reader: BatchReader) -> pa.Schema:
     """The other fields are not parsed, so their types may vary."""
-    paths: dict[int, list[tuple[str, ...]]] = {}
-    for column, steps in zip(reader.used, reader.steps, strict=True):
-        paths.setdefault(column, []).append(steps)
+    paths = reader.paths
     return pa.schema(schema.field(at).with_type(records.narrowed(schema.field(at).type, paths[at])) for at in paths)
 
 

@@ -55,8 +55,16 @@ class ParquetFile:
                 self.metadata, self.schema = opened.metadata, opened.schema_arrow
                 self.leaves: dict[str, list[int]] = defaultdict(list)
                 """The positions of the stored columns that make up each field."""
-                for position, parts in enumerate(opened.reader.column_paths):
-                    self.leaves[parts[0]].append(position)
+                self._inner_names: dict[int, list[str]] = {}
+                for position, (name, *inner) in enumerate(opened.reader.column_paths):
+                    self.leaves[name].append(position)
+                    self._inner_names |= {position: inner} if inner else {}
+
+    def keep_fields(self, column: str, paths: list[tuple[str, ...]]) -> None:
+        """Read only these fields of a column of records. Writers differ in the names between the steps."""
+        self.leaves[column] = [
+            at for at in self.leaves[column] if any(set(path) <= set(self._inner_names[at]) for path in paths)
+        ]
 
     @contextlib.contextmanager
     def translating_errors(self, place: str = "") -> Iterator[None]:

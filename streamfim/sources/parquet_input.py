@@ -27,6 +27,7 @@ def tasks(reading: Reading, path: str, is_only_file: bool) -> Tasks:
     if table.is_empty and not is_only_file:
         return  # pandas has no values to take an empty part's types from, so they say nothing.
     reader, row_groups = BatchReader(reading, path, "Parquet", table.schema, table.first), table.row_groups
+    table.keep_fields(reader.paths)
 
     def read(group: RowGroup) -> Chunks:
         with contextlib.closing(group):
@@ -79,6 +80,11 @@ class _Table:
         }
         self.schema = pa.schema([*fields, *(pa.field(name, pa.string()) for name in self._constants)])
         self._names: list[str] = self.schema.names
+
+    def keep_fields(self, paths: dict[int, list[tuple[str, ...]]]) -> None:
+        for column, ways in paths.items():
+            if all(ways):
+                self._file.keep_fields(self._names[column], ways)
 
     def row_group(self, index: int, columns: Sequence[int]) -> RowGroup:
         return RowGroup(self._context, self._file, index, list(map(self._stored, wide.groups_of(columns))))

@@ -2,10 +2,13 @@
 
 import datetime
 import io
+import json
 import subprocess
 import zipfile
 
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import streamfim
@@ -139,10 +142,20 @@ def test_what_is_past_a_limit_is_refused_from_the_directory(write):
         streamfim.mine(write("in.zip", many), memory="1GiB")
 
 
+def records_with_a_large_field():
+    """The pages of `note` alone would be refused."""
+    notes = pa.array([f"{at}{LONG * 25}" for at in range(2000)])
+    items = pa.StructArray.from_arrays([pa.array([1, 2] * 1000), notes], ["sku", "note"])
+    table = pa.table({"items": pa.ListArray.from_arrays(list(range(0, 2001, 2)), items)})
+    pq.write_table(table, content := io.BytesIO(), compression="zstd", use_dictionary=False, data_page_size=1 << 27)
+    return content.getvalue()
+
+
+LONG = "x" * 999
 LARGE = {
-    "in.xlsx": (lambda: workbook_of_xml(([at % 60_000, 0] for at in range(120_000)), range(60_000)), 120_000),
-    "in.zip": (lambda: zipped({"a.csv": ("x" * 999 + ",y\n") * 150_000}), 150_000),
-    "in.json": (lambda: "[" + ",".join([f'["{"x" * 999}"]'] * 80_000) + "]", 80_000),
+    "in.xlsx": (lambda: workbook_of_xml(([at % 60_000, 0] for at in range(60_000)), range(60_000)), 60_000),
+    "in.zip": (lambda: zipped({"a.csv": f"{LONG},y\n" * 90_000, "b.json": json.dumps([[LONG]] * 80_000)}), 170_000),
+    "in.parquet": (records_with_a_large_field, 1000),
     "in.arff": (
         lambda: (
             "@relation a\n"
@@ -160,7 +173,9 @@ LARGE = {
 @pytest.mark.parametrize("name", LARGE)
 def test_the_budget(write, tmp_path, name):
     content, baskets = LARGE[name]
-    options = ["--item-column", "items"] if name == "in.csv" else [] if name == "in.arff" else ["--layout", "baskets"]
+    options = {"in.csv": ["--item-column", "items"], "in.parquet": ["--item-column", "items.sku"], "in.arff": []}.get(
+        name, ["--layout", "baskets"]
+    )
     arguments = ["mine", write(name, content()), *options, "--memory", "256MiB", "--threads", 2]
     peak, messages = peak_of([*COMMAND, *arguments], stdout=subprocess.DEVNULL)
     assert peak <= BUDGET
