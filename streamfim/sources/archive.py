@@ -31,13 +31,14 @@ _OTHER_DOCUMENTS = {
 class _ArchiveFile(io.FileIO):
     """zipfile takes in the whole directory with one read, so that read's size is checked first."""
 
-    budget: Budget
+    budget: Budget | None = None
+    """While the directory is being read."""
     longest_read = 0
 
     def read(self, size: int | None = -1, /) -> bytes:
         self.longest_read = max(self.longest_read, size or 0)
         needs = _BYTES_PER_DIRECTORY_BYTE * (size or 0)
-        if needs > shares.COMPRESSION_WINDOW * self.budget.capacity:
+        if self.budget and needs > shares.COMPRESSION_WINDOW * self.budget.capacity:
             what = f"the directory of {self.name}, which takes {format_bytes(needs)}"
             raise self.budget.shortage(what, needs, shares.COMPRESSION_WINDOW, "unpack the archive")
         return super().read(size)
@@ -55,6 +56,7 @@ def opened(context: Context, stream: Stream) -> Iterator[zipfile.ZipFile]:
         file.budget = context.budget
         with translating_errors(stream.name):
             archive = zipfile.ZipFile(file)
+        file.budget = None
         with context.ledger.reserve(BUFFERS, _BYTES_PER_DIRECTORY_BYTE * file.longest_read), archive:
             _check(archive, stream.name)
             yield archive

@@ -33,6 +33,8 @@ _ZERO, _LOWER_A, _LOWER_U, _UPPER_U, _LOWER_X, _UPPER_L = b"0auUxL"
 _NUMBER_MARKS, _STRING_PREFIXES, _BEFORE_A_STRING = tuple(b"+-.e"), tuple(b"ub"), tuple(b" =(:")
 _ESCAPE_LETTERS, _ESCAPED = tuple(b"abfnrtv\\/\"'"), tuple(b"\a\b\f\n\r\t\v\\/\"'")
 
+_NO_BREAK_SPACE = tuple("\N{NO-BREAK SPACE}".encode())
+
 NULL_CELLS = ("None", "nan", "NaN", "null", "NULL", "<NA>", "NA", "\\N")
 _WORDS = (
     ("None", "nan", "NaN", "null", "NULL", "<NA>"),
@@ -40,12 +42,13 @@ _WORDS = (
     ("NA", "NA_character_", "NA_integer_", "NA_real_", "NULL"),
     NULL_CELLS,
     ("...", "…"),
+    ("\N{LEFT SINGLE QUOTATION MARK}", "\N{LEFT DOUBLE QUOTATION MARK}"),
     ("c", "list", "character", "integer", "numeric"),
     ("set", "frozenset", "array"),
     ("np.str_", "np.int64", "np.int32", "np.int16", "np.int8", "np.uint64", "np.uint32", "np.float64"),
 )
-_NULLS, _SQL_NULLS, _R_NULLS, _NULL_CELLS, _ELISIONS, _R_CALLS, _PYTHON_CALLS, _SCALAR_CALLS = _constants(
-    range(len(_WORDS))
+_NULLS, _SQL_NULLS, _R_NULLS, _NULL_CELLS, _ELISIONS, _CURLY_QUOTES, _R_CALLS, _PYTHON_CALLS, _SCALAR_CALLS = (
+    _constants(range(len(_WORDS)))
 )
 
 
@@ -75,8 +78,13 @@ def _is_word(words: Words, group: int, data: U8, start: int, end: int) -> bool:
 
 @large_helper
 def _skip_blanks(data: U8, position: int, end: int) -> int:
-    while position < end and data[position] <= _SPACE:
-        position += 1
+    while position < end:
+        if data[position] <= _SPACE:
+            position += 1
+        elif position + 1 < end and data[position] == _NO_BREAK_SPACE[0] and data[position + 1] == _NO_BREAK_SPACE[1]:
+            position += 2
+        else:
+            break
     return position
 
 
@@ -220,7 +228,8 @@ def _bare_item(data: U8, start: int, end: int, rules: int, words: Words) -> int:
         return start
     if not is_in_braces and _is_word(words, _ELISIONS, data, start, end):
         return ELIDED
-    if not _is_bare_item(data, start, end, rules):
+    was_retyped = rules != _POSTGRES and _is_word(words, _CURLY_QUOTES, data, start, min(end, start + 3))
+    if was_retyped or not _is_bare_item(data, start, end, rules):
         return MALFORMED
     suffix = _POINT if rules == _SPACED else _UPPER_L if rules == _R else -1
     return end - int(data[end - 1] == suffix and _is_number(data, start, end - 1))

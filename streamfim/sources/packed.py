@@ -70,7 +70,9 @@ def open_rows(
 ) -> Callable[[Chunk], Chunks] | None:
     """None if the item column does not hold lists."""
     item = find_column(origin, names, str(reading.options.item_column))
-    packing = Packing.of([row[item] for row in sample if len(row) > item])
+    packed = [row[item] for row in sample if len(row) > item]
+    # With nothing to judge by, as in an export's empty part, any later cell must be a list beyond doubt.
+    packing = Packing.of(packed) if any(packed) else Packing(list_syntax.BRACKETED, ",")
     return reader_of(reading, origin, names, item, packing) if packing else None
 
 

@@ -10,7 +10,7 @@ from streamfim.sources.text import TextFile
 
 SKIPPED_ROWS, COMMENTS = "rows at the top, by --skip-rows", "comment lines"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
-_COMMENT = re.compile(rb"(#+|%+|//+)( |[-=*]{3}|[\r\n]|$)")
+_COMMENT = re.compile(rb"(#+|%+|//+)( |\xc2\xa0|[-=*]{3}|[\r\n]|$)")
 """The space tells a comment from a hashtag."""
 _MARKED_WORDS = re.compile(rb"[#%][^#%]* [^#%]*")
 _NUMBERS = re.compile(rb"[\d\s]+")
@@ -72,7 +72,11 @@ def _leading_comments(text: TextFile, lines: list[bytes]) -> int:
             )
     marks = [options.separator.encode()] if options.separator else [b",", b"\t", b";", b"|"]
     may_be_header = any(0 < top[count - 1].count(mark) == rows[0].count(mark) for mark in marks)
-    if may_be_header and has_header and not is_named:
+    # Baskets are ragged, and so may their header be. NumPy's savetxt puts a mark before a header of words.
+    is_ragged_header = options.header and any(mark in top[count - 1] for mark in marks)
+    has_words = not any(mark.strip() and mark in rows[0] for mark in marks)
+    is_marked_header = has_words and len(top[count - 1].split()) - 1 == len(rows[0].split())
+    if (may_be_header or is_ragged_header or is_marked_header) and has_header and not is_named:
         raise InputError(
             f"{text.name}, line {last:,} may be a comment or the header. "
             f"Give --skip-rows {last} if it is a comment, or --skip-rows {last - 1} if it is the header."

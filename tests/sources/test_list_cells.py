@@ -114,6 +114,7 @@ def test_numbers_are_read_back(numbers):
         (BRACKETED, "[u'tea', b'jam']", ["tea", "jam"]),
         (BRACKETED, "{'tea', None}", ["tea"]),
         (BRACKETED, "{None,'tis}", ["None", "'tis"]),
+        (BRACKETED, "['tea',\xa0'jam']", ["tea", "jam"]),
         (BRACKETED, "nan", None),
         (VECTORS, "salt, coarse", ["salt, coarse"]),
         (VECTORS, "c(1L, 5L)", ["1", "5"]),
@@ -129,7 +130,8 @@ def test_other_spellings(style, cell, items):
 @pytest.mark.parametrize(
     "cell",
     ["['tea', 'jam'", "['tea', 'jam]", "[['tea'], ['jam']]", "{'tea': 1}", '{"tea":1}', "{{a},{b}}", "[Row(sku='a')]",
-     "tea", r'["\ud800"]', "['a' 'b', 'c']", "[a] or [b]", "['a' 'b' ... 'z']", "[1, 2, ...]", str(np.arange(2000))],
+     "tea", r'["\ud800"]', "['a' 'b', 'c']", "[a] or [b]",
+     "[\u2018tea\u2019]", "['a' 'b' ... 'z']", "[1, 2, ...]", str(np.arange(2000))],
 )  # fmt: skip
 def test_a_cell_that_does_not_parse_names_its_line(write, cell):
     quoted = cell.replace('"', '""')
@@ -160,6 +162,10 @@ def test_single_items_are_not_taken_for_lists():
 )
 def test_exports(file, names):
     assert_read_as(renamed(names), FORMS / file, item_column="items")
+
+
+def test_a_part_with_only_a_header(write):
+    assert_read_as(BASKETS, [write("empty.csv", "order,items\n"), FORMS / "tuple_cell.csv"], item_column="items")
 
 
 def test_null_lists_and_repeated_headers_are_counted(write):

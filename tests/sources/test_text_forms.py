@@ -80,8 +80,13 @@ def test_doubtful_comments_are_asked_about(write):
     with pytest.raises(InputError, match="line 3 looks like a comment"):
         streamfim.mine(path)
     assert_read_as([["#", "tea"], ["jam"], ["#", "jam"]], path, skip_rows=0, layout="baskets", separator=" ")
-    with pytest.raises(InputError, match="--skip-rows 0 if it is the header"):
-        streamfim.mine(write("b.csv", "# a,b\n1,0\n0,1\n"), layout="onehot")
+    for text, options in (
+        ("# a,b\n1,0\n", {"layout": "onehot"}),
+        ("# a b\n1 0\n", {"layout": "onehot"}),
+        ("# a,b\ntea\n", {"header": True}),
+    ):
+        with pytest.raises(InputError, match="--skip-rows 0 if it is the header"):
+            streamfim.mine(write("b.csv", text), **options)
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
