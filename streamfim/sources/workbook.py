@@ -24,7 +24,7 @@ from streamfim.sources.text import csv_line
 
 _LIBRARY_BYTES = 12 * MIB
 _HELD_PARTS = {r"(?i)sharedStrings[^/]*\.xml$": 12, r"(?i)(styles|workbook|Types\])\.xml(\.rels)?$": 40}
-"""The parts that openpyxl holds whole, and the most memory that a byte of each was measured to take."""
+"""The parts that openpyxl holds whole, and the memory allowed for each of their bytes. Dense ones took 9 and 15."""
 _BYTES_PER_ROW_BYTE = 8
 _MOST_ROWS, _MOST_COLUMNS = 1 << 20, 1 << 14
 _CELLS_AT_ONCE = 2000
