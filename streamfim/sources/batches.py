@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from streamfim.arrays.arrow import is_list
+from streamfim.arrays.arrow import is_list, is_null
 from streamfim.arrays.sets import offsets_of, ranges_within
 from streamfim.arrays.spans import Spans, Tokens
 from streamfim.dataset import spelling
@@ -131,10 +131,9 @@ class BatchReader:
     def _lists(self, columns: Columns) -> Iterator[Baskets]:
         reading, lists = self._reading, columns[-1]
         labels = None if self._layout.label is None else spelling.as_text(columns[0])
-        if lists.null_count and not reading.keeps_rows:
-            reading.skip(NULL_LISTS, lists.null_count)
-            labels = None if labels is None else labels.filter(lists.is_valid())
-            lists = lists.drop_null()
+        # Rows are dropped once they are spans, since Arrow cannot filter lists of string views.
+        is_kept = ~is_null(lists) if lists.null_count and not reading.keeps_rows else None
+        reading.skip(NULL_LISTS, 0 if is_kept is None else lists.null_count)
         lengths = records.list_lengths(lists)
         if lengths.max(initial=0) > reading.most_cells:
             raise LimitError(
@@ -143,7 +142,9 @@ class BatchReader:
             )
         for start, stop in ranges_within(offsets_of(lengths + 1), reading.cells_per_chunk):
             rows = Tokens(self._items(lists.slice(start, stop - start).flatten()), offsets_of(lengths[start:stop]))
-            yield Baskets(rows, True, {} if labels is None else self._basket_columns(labels[start:stop]))
+            baskets = Baskets(rows, True, {} if labels is None else self._basket_columns(labels[start:stop]))
+            if is_kept is None or is_kept[start:stop].any():
+                yield baskets if is_kept is None else baskets.select(is_kept[start:stop])
 
 
 def names_a_path(options: Options, names: list[str]) -> bool:
