@@ -22,10 +22,11 @@ from streamfim.sources.text import Chunk, TextFile
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _EXACT = pa.decimal128(38, 18)
 _MOST_DEPTH = 16
+_OBJECT = re.compile(rb'\s*\{\s*"[^"\n]*"\s*:')
 
 
 def is_json(text: TextFile) -> bool:
-    if re.search(r"\.(jsonl?|ndjson)(\.\w+)?$", text.name, re.IGNORECASE):
+    if re.search(r"\.(jsonl?|ndjson)(\.\w+)?$", text.name, re.IGNORECASE) or _OBJECT.match(text.peek(SAMPLE_BYTES)):
         return True
     # An empty list is also one of Python's, so it settles nothing.
     lines = (line for line in text.peek(SAMPLE_BYTES).split(b"\n") if line.strip() not in (b"", b"[]"))

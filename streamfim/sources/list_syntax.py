@@ -231,6 +231,9 @@ def _bare_item(data: U8, start: int, end: int, rules: int, words: Words) -> int:
     was_retyped = rules != _POSTGRES and _is_word(words, _CURLY_QUOTES, data, start, min(end, start + 3))
     if was_retyped or not _is_bare_item(data, start, end, rules):
         return MALFORMED
+    if rules <= _LITERAL and end - start > 2 and data[end - 1] == _ZERO and data[end - 2] == _POINT:
+        # A list with gaps is saved as floats, and a whole float is spelt as an integer.
+        return end - 2 * int(_is_number(data, start, end - 2))
     suffix = _POINT if rules == _SPACED else _UPPER_L if rules == _R else -1
     return end - int(data[end - 1] == suffix and _is_number(data, start, end - 1))
 

@@ -12,7 +12,7 @@ SKIPPED_ROWS, COMMENTS = "rows at the top, by --skip-rows", "comment lines"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _COMMENT = re.compile(rb"(#+|%+|//+)( |\xc2\xa0|[-=*]{3}|[\r\n]|$)")
 """The space tells a comment from a hashtag."""
-_MARKED_WORDS = re.compile(rb"[#%][^#%]* [^#%]*")
+_MARKED_WORDS = re.compile(rb"[#%](?=.*[A-Za-z])[^#%]* [^#%]*")
 _NUMBERS = re.compile(rb"[\d\s]+")
 
 

@@ -86,7 +86,10 @@ def _text_tasks(reading: Reading, text: TextFile, files: int, usual_separator: C
         return _chunk_tasks(text, jsonl.open_rows(reading, text), files, may_grow=False)
     if read := list_lines.open_rows(text):
         return _chunk_tasks(text, read, files)
+    first_line = text.line
     delimited.choose_separator(text, options.separator, lambda: usual_separator(text.name))
+    if text.line > first_line:  # It was Excel's sep= line.
+        preamble.skip_comments(text)
     return _chunk_tasks(text, delimited.open_rows(reading, text), files)
 
 

@@ -115,6 +115,7 @@ def test_numbers_are_read_back(numbers):
         (BRACKETED, "{'tea', None}", ["tea"]),
         (BRACKETED, "{None,'tis}", ["None", "'tis"]),
         (BRACKETED, "['tea',\xa0'jam']", ["tea", "jam"]),
+        (BRACKETED, "[1.0, 2.5, nan, '3.0', v1.0]", ["1", "2.5", "3.0", "v1.0"]),
         (BRACKETED, "nan", None),
         (VECTORS, "salt, coarse", ["salt, coarse"]),
         (VECTORS, "c(1L, 5L)", ["1", "5"]),

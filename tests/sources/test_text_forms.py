@@ -71,7 +71,12 @@ def test_comments_at_the_top_are_counted(write):
     assert_read_as(BASKETS, commented_header, basket_column="# order", item_column="item")
 
 
+def test_comments_may_follow_the_line_that_names_the_separator(write):
+    assert_read_as([["tea", "jam"]], write("in.csv", "sep=;\n# note\ntea;jam\n"))
+
+
 def test_hashtags_are_data(write):
+    assert_read_as([["#1", "2"], ["3"]], write("numbers.txt", "#1 2\n3\n"), layout="baskets")
     assert_read_as([["#tea", "#jam"], ["#tea"], ["%off"]], write("in.txt", "#tea #jam\n#tea\n%off\n"))
 
 
@@ -142,10 +147,12 @@ def test_json_arrays(write, indent):
     assert_read_as(BASKETS, write("c.json", json.dumps(lines, indent=indent)), **BY_ORDER)
 
 
-@pytest.mark.parametrize("text", ['[["a"], ["b"]', '[["a"], ["b]]', '[["a"]] x', '[["a"] ["b"]]'])
+@pytest.mark.parametrize(
+    "text", ['[["a"], ["b"]', '[["a"], ["b]]', '[["a"]] x', '[["a"] ["b"]]', '{\n "baskets": [["a"]]\n}']
+)
 def test_a_broken_json_array_is_refused(write, text):
     with pytest.raises(InputError, match="whole JSON"):
-        streamfim.mine(write("in.json", text))
+        streamfim.mine(write("in", text))
 
 
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "arrow"])
@@ -159,7 +166,7 @@ def test_lists_of_records(write, tmp_path, form):
     assert_read_as([*BASKETS, []], source, item_column="items.sku")
     assert_read_as(BASKETS, source, item_column="items.sku", basket_column="head.order")
     for options in ({}, {"item_column": "items"}, {"item_column": "items.name"}):
-        with pytest.raises(InputError, match=r"items\.sku, items\.qty"):
+        with pytest.raises(InputError, match=r"items\.sku, items\.|items\.qty, items\.sku"):
             streamfim.mine(source, **options)
 
 
@@ -167,6 +174,11 @@ def test_other_fields_of_records_may_change_their_type(write):
     assert_read_as(BASKETS, FORMS / "nested.jsonl", item_column="items.sku")
     path = write("in.jsonl", '[{"sku": "a", "qty": 1}]\n[{"sku": "b", "qty": "two"}]\n')
     assert_read_as([["a"], ["b"]], path, item_column="items.sku")
+
+
+def test_a_polars_frame_of_records_with_a_null():
+    frame = pytest.importorskip("polars").DataFrame({"items": [[{"sku": "a"}], None, [{"sku": "b"}]]})
+    assert_read_as([["a"], ["b"]], frame, item_column="items.sku")
 
 
 def test_uuids_as_items(tmp_path):
