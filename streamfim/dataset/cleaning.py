@@ -19,11 +19,13 @@ from streamfim.memory.ledger import Ledger
 _BLANKS = "\0\t\n\v\f\r\x1a \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200C))
 )
+_NO_BREAK_SPACES = "\xa0\u2007\u202f"
+"""Web pages and spreadsheets put these for spaces, and nobody can see the difference."""
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
 def normalised(names: Spans, fold_case: bool) -> Spans:
-    """Trimmed and in NFC. `names` itself comes back if it has nothing to change."""
+    """Trimmed, with plain spaces, and in NFC. `names` itself comes back if it has nothing to change."""
     if fold_case:
         return Spans.of_arrow(_normalised(names.to_arrow(pa.string()), fold_case))
     unusual = unusual_names(names)
@@ -46,7 +48,10 @@ def _normalised(names: pa.Array, fold_case: bool) -> pa.Array:
     names = pc.utf8_trim(names, _BLANKS)
     names = pc.utf8_lower(names) if fold_case else names
     # Arrow's own utf8_normalize does not compose before version 26. Any part of a text in NFC is in NFC.
-    if unicodedata.is_normalized("NFC", _side_by_side(names)):
+    text = _side_by_side(names)
+    if any(space in text for space in _NO_BREAK_SPACES):
+        names = pc.replace_substring_regex(names, f"[{_NO_BREAK_SPACES}]", " ")
+    if unicodedata.is_normalized("NFC", text):
         return names
     return rewritten(names, pc.invert(pc.string_is_ascii(names)), functools.partial(unicodedata.normalize, "NFC"))
 
