@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def mine(source: Source, **options: Unpack[keywords.MineOptions]) -> "Itemsets":
     """Find the sets of items that occur together in enough baskets.
 
-    `source` is a path or a glob, a list of paths, a frame, or an iterable of baskets, each a list of items.
+    `source` is a path or a glob, a list of paths, a frame, a sparse matrix, or an iterable of baskets, each a list of
+    items. With a `layout`, an iterable's rows are those of that layout.
     """
     return _result(calls.call("mine", source, options))
 
@@ -30,7 +31,10 @@ def rules(source: Source = None, **options: Unpack[keywords.RulesOptions]) -> "R
     """Find association rules X => Y: baskets that contain the items X tend to contain the items Y.
 
     `source` is as for `mine`. Leave it out if `itemsets` names a file of saved itemsets.
+    It may also be the result of `mine`, which gives that result's `rules()`.
     """
+    if _outcome_of(source) is not source and source.about["content"] == "itemsets":
+        return source.rules(**options)
     return _result(calls.call("rules", source, options))
 
 

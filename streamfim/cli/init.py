@@ -1,33 +1,45 @@
 """`streamfim init`: a job for a file, judging by its start."""
 
-import contextlib
 from typing import Any
 
+from streamfim.commands import advice
 from streamfim.config.documents import commented_job
 from streamfim.config.job import Job
+from streamfim.errors import InputError
 from streamfim.escapes import printable
 from streamfim.memory.budget import Budget
-from streamfim.runtime.context import Context
-from streamfim.scratch.folder import WorkFolder
-from streamfim.sources import files, source
-from streamfim.sources.guard import NotBaskets
-from streamfim.sources.reading import Reading
+from streamfim.options.options import OPTIONS
+from streamfim.report.summary import braced
+from streamfim.sources import files
+from streamfim.sources.misreading import Misreading
 
 
 def job_for(command: str, given: dict[str, Any]) -> str:
+    job, budget = Job.of(command, given), Budget.divide(None, 1)
+    inputs = files.expand(job.input)
     try:
-        remark = _describe(Job.of(command, given))
-    except NotBaskets as advice:
-        given = given | advice.options
-        remark = f"The input looks like {advice.what}. Check the columns below; it has: {advice.columns}."
-    given = {name: value[0] if isinstance(value, tuple) and len(value) == 1 else value for name, value in given.items()}
-    given |= {"min_support": "1%", "output": f"{'itemsets' if command == 'mine' else 'rules'}.parquet"}
-    given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-    return commented_job(command, given, printable(remark))
+        read = advice.read_start(job, inputs, budget)
+        what, first_baskets = "; ".join(read.facts.descriptions), read.first_baskets
+    except Misreading as misreading:
+        found = advice.tried(job, inputs, budget, misreading)
+        if len(found.fits) != 1:
+            raise InputError(_choices(job, misreading, found)) from None
+        what, changes, first_baskets = found.fits[0]
+        job = advice.changed(job, changes)
+    remark = f"The input is read as {what}. It starts {' '.join(map(braced, first_baskets))}."
+    options = {name: _as_written(job, name) for name in OPTIONS if job.sets(name)}
+    options |= {"min_support": "1%", "output": f"{'itemsets' if command == 'mine' else 'rules'}.parquet"}
+    return commented_job(command, options, printable(remark))
 
 
-def _describe(job: Job) -> str:
-    reading = Reading(Context(Budget.divide(None, 1), WorkFolder(None)), job)
-    with contextlib.closing(source.tasks(reading, files.expand(job.input))) as tasks:
-        next(tasks, None)
-    return f"The input is read as {'; '.join(reading.facts.descriptions) or 'empty'}."
+def _choices(job: Job, misreading: Misreading, found: advice.Advice) -> str:
+    """As a run's refusal, with commands that write the job."""
+    named = " --command mine" * (job.command == "mine")
+    return advice.explained(job, misreading, found, False).replace(
+        f"  streamfim {job.command}", f"  streamfim init{named}"
+    )
+
+
+def _as_written(job: Job, name: str) -> Any:
+    values = advice.plain_values(name, getattr(job, name))
+    return values[0] if len(values) == 1 else values

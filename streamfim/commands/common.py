@@ -3,8 +3,13 @@
 import contextlib
 import dataclasses
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from streamfim.commands.outcome import Outcome
 from streamfim.config.job import Job, parse
+from streamfim.dataset import item_counts
+from streamfim.dataset.bins import Bins
 from streamfim.errors import InputError
 from streamfim.job_run import Run
 from streamfim.report.summary import input_facts
@@ -14,10 +19,14 @@ from streamfim.results.result_set import ResultSet, RuleSet
 from streamfim.results.rows import stored_parts
 from streamfim.results.saved import Saved
 from streamfim.runtime.profile import Pass
-from streamfim.scheduler.frequent_items import named_items
+from streamfim.scheduler.audit import audit_reading
+from streamfim.scheduler.frequent_items import in_bins, named_items
 from streamfim.scheduler.miner import Miner
+from streamfim.scheduler.name_counts import NameCounts
 from streamfim.scheduler.plan import Step
+from streamfim.scheduler.read import Input, read_input
 from streamfim.scratch.spool import Spool
+from streamfim.sources.reading import Facts, Purpose
 from streamfim.sources.source import Source
 
 _MADE_BY = {"itemsets": "mine", "rules": "rules", "model": "train --class-column COLUMN"}
@@ -25,13 +34,32 @@ _MADE_BY = {"itemsets": "mine", "rules": "rules", "model": "train --class-column
 
 def read_and_count(run: Run, origin: Source) -> Miner:
     miner = Miner(run.executor, run.job, origin)
-    run.facts |= input_facts(miner.input, miner.items)
+    run.facts |= input_facts(miner.input, miner.items, miner.counted.commonest)
     return miner
+
+
+def read_for_rules(run: Run, job: Job, origin: Source, rules: ResultSet, model: Facts | None = None) -> Input:
+    """Reads the baskets that rules are applied to, and counts the items that those do not know."""
+    executor, preparation, known = run.executor, rules.metadata.preparation, rules.dictionary.names.cast(pa.string())
+    assert preparation
+    # Rules from Parquet or Python have no separator, but names with spaces rule out whitespace.
+    separator = preparation.separator or ("," if pc.any(pc.match_substring(known, " ")).as_py() else None)
+    read = read_input(executor, job, origin, Purpose(keeps_rows=True, model=model, separator=separator))
+    with executor.recording("count items"):
+        cuts = [Bins(column, edges) for column, edges in preparation.bins.items()]
+        items = NameCounts.of(executor, in_bins(run.context, read.shard, cuts).items, pa.string())
+        audit_reading(executor, job, read, items)
+        run.facts |= input_facts(read, items, items.commonest(executor))
+        unknown = item_counts.unknown(run.context, items.totals, known)
+    run.facts["input"] |= dict(zip(("unknown_items", "unknown_occurrences"), unknown, strict=True))
+    return read
 
 
 def preparation_of(miner: Miner) -> Preparation:
     bins = {bins.column: bins.edges for bins in miner.counted.bins}
-    return Preparation(miner.options.fold_case, bool(miner.options.item_map), miner.input.facts.layout, bins)
+    options, facts = miner.options, miner.input.facts
+    separator = facts.separator if facts.is_separator_chosen else None
+    return Preparation(options.fold_case, bool(options.item_map), facts.layout, bins, separator)
 
 
 def metadata_of(run: Run, content: str, min_count: int, preparation: Preparation) -> Metadata:

@@ -4,14 +4,12 @@ import dataclasses
 
 from streamfim.association.applying import Predictions, apply_rules
 from streamfim.association.classifier import precedence
-from streamfim.commands.common import as_mined, basis
+from streamfim.commands.common import as_mined, basis, read_for_rules
 from streamfim.config.job import Job
 from streamfim.job_run import Run
-from streamfim.report.summary import input_facts
 from streamfim.results.metadata import Metadata, TrainingInput
 from streamfim.results.result_set import ResultSet, RuleSet
-from streamfim.scheduler.read import read_input
-from streamfim.sources.reading import Facts, Purpose
+from streamfim.sources.reading import Facts
 from streamfim.sources.source import Source
 
 
@@ -21,8 +19,7 @@ def execute(run: Run, origin: Source) -> ResultSet:
     assert isinstance(model, RuleSet) and preparation and trained
     job = _as_trained(as_mined(run.job, preparation), preparation.layout, trained)
     facts = Facts(columns=trained.columns, class_column=trained.class_column)
-    read = read_input(run.executor, job, origin, Purpose(keeps_rows=True, model=facts))
-    run.facts |= input_facts(read, None)
+    read = read_for_rules(run, job, origin, model, facts)
     metadata = Metadata("predictions", read.baskets, classes=model.metadata.classes)
     return apply_rules(Predictions, metadata, read, model, precedence(model), top=1)
 

@@ -4,15 +4,12 @@ import dataclasses
 from typing import Any
 
 from streamfim.association.applying import Recommendations, apply_rules
-from streamfim.commands.common import as_mined, basis
+from streamfim.commands.common import as_mined, basis, read_for_rules
 from streamfim.job_run import Run
-from streamfim.report.summary import input_facts
 from streamfim.results.metadata import Metadata
 from streamfim.results.ordering import Order
 from streamfim.results.result_set import ResultSet, RuleSet
 from streamfim.results.rows import ResultRows
-from streamfim.scheduler.read import read_input
-from streamfim.sources.reading import Purpose
 from streamfim.sources.source import Source
 
 USUAL_TOP = 5
@@ -25,8 +22,7 @@ def execute(run: Run, origin: Source) -> ResultSet:
     is_layout_given = job.layout or job.is_long or job.item_column
     if rules.metadata.preparation.layout == "table" and not is_layout_given and isinstance(origin, list):
         job = dataclasses.replace(job, layout="table")
-    read = read_input(run.executor, job, origin, Purpose(keeps_rows=True))
-    run.facts |= input_facts(read, None)
+    read = read_for_rules(run, job, origin, rules)
 
     def strength(rows: ResultRows) -> list[Any]:
         measures = rules.measures(rows.statistics)

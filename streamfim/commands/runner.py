@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import gc
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from streamfim.commands import load
+from streamfim.commands import advice, load
 from streamfim.commands.extras import Extras
 from streamfim.commands.outcome import Outcome
 from streamfim.config.job import Job
@@ -19,10 +20,9 @@ from streamfim.results.result_set import ResultSet
 from streamfim.runtime.context import Context
 from streamfim.scheduler.executor import Executor
 from streamfim.sources import files
-from streamfim.sources.guard import NotBaskets
+from streamfim.sources.misreading import Misreading
 from streamfim.sources.source import PythonObject, Source
 from streamfim.stores import store_named
-from streamfim.system import shell_command
 
 _LISTS_IN_A_CHECKPOINT = 3
 """A checkpoint holds the files again: by their real paths, with their sizes and times, and as JSON."""
@@ -45,15 +45,20 @@ def execute(job: Job, extras: Extras, inputs: list[str], budget: Budget, outside
                 found.deliver()
         return found
 
+    origin = inputs if extras.source is None else PythonObject(extras.source)
     try:
         if job.cluster:
             # Dask is an optional dependency.
             from streamfim.cluster.executor import on_cluster
 
             return on_cluster(job, inputs, budget, extras.client, start)
-        return start(job, inputs if extras.source is None else PythonObject(extras.source), budget)
-    except NotBaskets as advice:
-        raise InputError(f"{advice}\n{_how_to_read(job, advice)}") from None
+        return start(job, origin, budget)
+    except Misreading as error:
+        # The traceback holds the run's memory, which the trials need.
+        misreading = error.with_traceback(None)
+    gc.collect()
+    found = advice.tried(job, origin, budget, misreading)
+    raise InputError(advice.explained(job, misreading, found, is_python=not extras.owns_process))
 
 
 def open_saved(job: Job, path: str, budget: Budget, outside: int) -> Outcome:
@@ -69,22 +74,6 @@ def _closing_on_failure(run: Run) -> Iterator[None]:
     except BaseException as error:
         run.close(failed=not isinstance(error, OutputClosed))
         raise
-
-
-def _how_to_read(job: Job, advice: NotBaskets) -> str:
-    if job.input:
-        inputs = job.input if len(job.input) <= 3 else ("INPUT...",)
-        command = shell_command(
-            ["streamfim", job.command, *filter(None, [job.rules, job.model]), *inputs, *advice.words]
-        )
-        otherwise = "--layout baskets"
-    else:
-        keywords = ", ".join(f"{name}={value!r}" for name, value in advice.options.items())
-        command, otherwise = f"streamfim.{job.command}(frame, {keywords})", "layout='baskets'"
-    return (
-        f"To read it so, with other columns if these are the wrong ones:\n  {command}\n"
-        f"If each row really is a basket, give {otherwise}."
-    )
 
 
 def _less_the_file_list(budget: Budget, job: Job, inputs: list[str], owns_process: bool) -> Budget:

@@ -133,14 +133,24 @@ def _fits(context: Context, table_bytes: int) -> bool:
     return table_bytes <= shares.ITEM_TABLE * context.budget.capacity
 
 
-def known_names(context: Context, totals: Spool, kind: pa.DataType, wanted: Sequence[str]) -> set[str]:
-    """Those of the wanted names that occur at all."""
-    table, found = NameTable(context.ledger), set[str]()
+def counts_of(context: Context, totals: Spool, kind: pa.DataType, wanted: Sequence[str]) -> dict[str, int]:
+    """Of those of the wanted names that occur at all."""
+    table, found = NameTable(context.ledger), dict[str, int]()
     table.add(Spans.of_texts(wanted))
-    for names, _ in map(counted_names, totals):
-        texts = Spans.of_arrow(names.to_arrow(kind).cast(pa.string()))
-        found.update(map(texts.text, np.flatnonzero(table.find(texts) != NONE).tolist()))
+    for names, counts in map(counted_names, totals):
+        texts = names if kind == pa.string() else Spans.of_arrow(names.to_arrow(kind).cast(pa.string()))
+        found |= {texts.text(at): int(counts[at]) for at in np.flatnonzero(table.find(texts) != NONE).tolist()}
     return found
+
+
+def unknown(context: Context, totals: Spool, known: pa.Array) -> tuple[int, int]:
+    """How many names are not among the `known` strings, and the sum of their counts."""
+    table, items, entries = NameTable(context.ledger, len(known)), 0, 0
+    table.add(Spans.of_arrow(known))
+    for names, counts in map(counted_names, totals):
+        is_unknown = table.find(names) == NONE
+        items, entries = items + int(is_unknown.sum()), entries + int(counts[is_unknown].sum())
+    return items, entries
 
 
 def with_ids(context: Context, column: Column, names: pa.Array, first_id: int) -> Column:

@@ -42,6 +42,9 @@ ROW_GROUP, WRITTEN_FOOTER = 1 / 3, 0.35
 TRANSFER = 3 / 16
 """On a cluster: messages that are being made, sent and received."""
 
+TRIAL_BYTES = 8 << 20
+"""The working memory in which a reading is tried, after a run has given up its own. It makes chunks of 150 KB."""
+
 HELD_TOGETHER = {
     "read": (CHUNKS, ROOMY_DICTIONARIES),
     "read, with PCY's first filter": (CHUNKS, DICTIONARIES, EARLY_FILTER),
@@ -68,6 +71,8 @@ HELD_TOGETHER = {
 
 ITEM_TABLE = 0.5
 FILE_LIST = 0.8
+TEXT_COLUMNS = 0.8
+SPARSE_COPY = 0.25
 LONGEST_LINE = 1 / 8
 """For each thread's line, of that thread's part."""
 PARQUET_PAGES, PARQUET_FOOTER = 0.5, 0.65

@@ -1,5 +1,7 @@
 """A forecast of a run, and how it is shown."""
 
+import html
+
 from streamfim.memory.budget import format_bytes
 from streamfim.report import summary
 from streamfim.report.tables import Row, html_table, text_table
@@ -25,7 +27,8 @@ class Forecast(summary.Report):
 
     def _repr_html_(self) -> str:
         passes = html_table(self._pass_rows(), f"A run at count {self['min_count']:,}")
-        return html_table(self._ladder_rows(), f"{self['baskets']:,} baskets") + passes
+        read = "".join(f"<p>{html.escape(line)}</p>" for line in summary.how_read(self))
+        return read + html_table(self._ladder_rows(), f"{self['baskets']:,} baskets") + passes
 
     def _pass_rows(self) -> list[Row]:
         """Without the columns that no pass fills."""

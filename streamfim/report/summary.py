@@ -21,6 +21,7 @@ from streamfim.results.result_set import ResultSet
 from streamfim.results.rows import all_rows
 from streamfim.scheduler.name_counts import NameCounts
 from streamfim.scheduler.read import Input
+from streamfim.sources.first_baskets import SHOWN_ITEMS
 from streamfim.system import high_water_bytes, resident_bytes
 from streamfim.version import VERSION
 
@@ -47,13 +48,16 @@ class Report(dict[str, Any]):
         return html_table(pass_rows(self["passes"]), caption)
 
 
-def input_facts(read: Input, items: NameCounts | None) -> dict[str, Any]:
+def input_facts(read: Input, items: NameCounts, commonest: dict[str, int]) -> dict[str, Any]:
     described = {
         "read_as": read.facts.descriptions,
         "skipped": dict(read.facts.skipped),
         "item_occurrences": read.entries,
         "longest_basket": read.longest,
-        "distinct_items": items and items.distinct,
+        "distinct_items": items.distinct,
+        "layout": read.facts.layout,
+        "first_basket": next(iter(read.first_baskets), []),
+        "commonest_items": commonest,
         "item_map": read.facts.item_map and read.facts.item_map._asdict(),
     }
     return {"baskets": read.baskets, "input": described}
@@ -144,11 +148,32 @@ def headline(result_set: ResultSet) -> str:
     return text + "."
 
 
+def braced(items: list[str]) -> str:
+    """A basket, with each item in quotes, so that a reader sees where it was cut."""
+    return "{" + ", ".join([*map(repr, items[:SHOWN_ITEMS]), *["..."] * (len(items) > SHOWN_ITEMS)]) + "}"
+
+
+def _what_was_read(read: dict[str, Any]) -> list[str]:
+    lines = []
+    if first := read.get("first_basket"):
+        # The rest of its order lines may come anywhere.
+        lines.append(f"First basket{', from the first lines' * (read.get('layout') == 'long')}: {braced(first)}.")
+    if commonest := read.get("commonest_items"):
+        lines.append(f"Commonest items: {', '.join(f'{name!r} {count:,}' for name, count in commonest.items())}.")
+    if unknown := read.get("unknown_items"):
+        lines.append(
+            f"Unknown to the rules: {unknown:,} of the {read['distinct_items']:,} distinct items, "
+            f"and {read['unknown_occurrences']:,} of the {read['item_occurrences']:,} in all baskets."
+        )
+    return lines
+
+
 def how_read(facts: dict[str, Any]) -> list[str]:
     if not (read := facts.get("input")):
         return []
     skipped = "; ".join(f"{what}: {count:,}" for what, count in read["skipped"].items())
     lines = [printable(f"Read as {'; and '.join(read['read_as'][:3])}.") + (f" Skipped {skipped}." if skipped else "")]
+    lines += map(printable, _what_was_read(read))
     if effect := read.get("item_map"):
         lines.append(
             f"The item map renamed {effect['renamed']:,} items and left {effect['left']:,} as they were. "

@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 MINED = ("itemsets", "rules", "model")
 """The contents that come from a search, and that can be loaded again."""
 _MOST_BASKETS = 1 << 62
+_SEPARATOR = r'[^"\r\n\0\x80-\U0010ffff]'
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Preparation:
     layout: str
     bins: dict[str, list[float]]
     """The edges between the bins of each numeric column."""
+    separator: str | None = None
+    """Of the text that was mined, for baskets that show none."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class Metadata:
         # Format 1 leaves out a limit that was not set, or that the command does not have.
         is_left_out = {
             "max_length": not flat.get("max_length"),
+            "separator": not flat.get("separator"),
             "min_length": self.content == "model",
             "include": self.content != "itemsets" and not flat.get("include"),
         }
@@ -123,6 +127,7 @@ class Metadata:
             (search.kind in ("all", "closed", "maximal"), "kind"),
             (preparation.layout in ("baskets", "long", "onehot", "table"), "layout"),
             (all(edges == sorted(edges) for edges in preparation.bins.values()), "bins"),
+            (preparation.separator is None or re.fullmatch(_SEPARATOR, preparation.separator), "separator"),
             (tests >= 0, "tests"),
         ):
             if not is_possible:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,9 @@ from streamfim.runtime.context import Context
 from streamfim.scratch.partitions import Partitions, PartitionWriter
 from streamfim.scratch.spool import Key
 from streamfim.sources import grouping, source
+from streamfim.sources.first_baskets import FirstBaskets
 from streamfim.sources.item_map import read_item_map
+from streamfim.sources.misreading import Misreading
 from streamfim.sources.reading import (
     BLANK_ROWS,
     BYTES_PER_CELL,
@@ -38,12 +40,15 @@ from streamfim.sources.reading import (
     Purpose,
     Reading,
 )
+from streamfim.sources.row_sample import RowSample, RowSampler
 from streamfim.sources.source import Source
 from streamfim.stores import Filter, store_named
 
 _LONGEST_TO_HASH_EARLY = 2_000
 """A longer basket has too many pairs until its rare items are dropped, so its filter needs a later sweep."""
 _ROOMY_THREAD_BYTES = 128 * MIB
+_TRIAL_CHUNKS = 2
+"""Of the first two tasks, so that an empty first file does no harm."""
 
 
 @dataclass
@@ -56,6 +61,9 @@ class Totals:
     longest: int = 0
     bitset: U8 | None = None
     map_usage: Usage | None = None
+    single_baskets: int = 0
+    sample: RowSample = field(default_factory=RowSample)
+    first_baskets: list[list[str]] = field(default_factory=list)
 
 
 class Encoder:
@@ -83,11 +91,20 @@ class Encoder:
             self.shard.columns[KEY] = Column(context.spool())
         self._lock = threading.Lock()
         self._next_estimate = 64 * MIB
+        self._is_trial = purpose.is_trial
+        self._sampler, self._first_baskets = RowSampler(), FirstBaskets(self._reading)
 
     def read(self) -> None:
         profile = self._context.profile
         profile.begin_sweep(self._size and self._size // self._context.workers)
-        self._take(source.tasks(self._reading, self._origin))
+        tasks: Iterable[Chunks] = source.tasks(self._reading, self._origin)
+        if self._is_trial:
+            tasks = (itertools.islice(task, _TRIAL_CHUNKS) for task in itertools.islice(tasks, _TRIAL_CHUNKS))
+        try:
+            self._take(tasks, is_source=True)
+        except Misreading as misreading:
+            misreading.start = self._reading.facts.start or misreading.start
+            raise
         profile.current.bytes_read = profile.progress.done
 
     def take_lines(self) -> Partitions:
@@ -106,6 +123,7 @@ class Encoder:
             while dictionaries:
                 dictionaries.pop().close()
         totals = self.totals
+        totals.sample, totals.first_baskets = self._sampler.sample(), self._first_baskets.baskets
         totals.map_usage = self._item_map.usage if self._item_map else None
         if self._early_filter and totals.longest <= _LONGEST_TO_HASH_EARLY:
             totals.bitset = self._early_filter.bitset(self._reading.options.threshold(totals.baskets))
@@ -133,8 +151,10 @@ class Encoder:
         memory = min(share, spare + 4096, 4 * (self._size or 1 << 40) + 4096)
         return store_named(options.store).early_filter(context, memory, options.min_count)
 
-    def _take(self, tasks: Iterable[Chunks]) -> None:
+    def _take(self, tasks: Iterable[Chunks], is_source: bool = False) -> None:
         def work(chunk: Baskets | Lines, key: Key, thread: int) -> None:
+            if is_source:
+                self._observe(chunk, key)
             if isinstance(chunk, Baskets):
                 self._encode(self._with_classes_only(chunk), key, thread)
             elif writer:
@@ -149,6 +169,14 @@ class Encoder:
             else contextlib.nullcontext() as writer,
         ):
             self._context.each_piece(tasks, work)
+
+    def _observe(self, chunk: Baskets | Lines, key: Key) -> None:
+        """Keeps what the audit and the summary need of the rows as they were read."""
+        facts = self._reading.facts
+        with self._lock:
+            self._first_baskets.offer(chunk, key)
+            if facts.is_layout_assumed and isinstance(chunk, Baskets):
+                self._sampler.add(chunk.rows, pa.types.is_integer(facts.kind))
 
     def _with_classes_only(self, chunk: Baskets) -> Baskets:
         if CLASS not in chunk.columns or (has_class := chunk.columns[CLASS].lengths > 0).all():
@@ -178,9 +206,11 @@ class Encoder:
             self.shard.columns[KEY].blocks.put(key, *columns[KEY].gather())
         if CLASS in columns:
             self._encode_classes(columns[CLASS], key, self._classes[thread])
-        longest = int(baskets.lengths.max(initial=0))
+        lengths = baskets.lengths
+        longest, singles = int(lengths.max(initial=0)), int(np.count_nonzero(lengths < 2))
         with self._lock:
             self.totals.baskets += baskets.size
+            self.totals.single_baskets += singles
             self.totals.entries += len(baskets.items)
             self.totals.longest = max(self.totals.longest, longest)
             early_filter = self._early_filter if self.totals.longest <= _LONGEST_TO_HASH_EARLY else None

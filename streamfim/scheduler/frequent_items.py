@@ -14,6 +14,7 @@ from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.errors import InputError, LimitError, did_you_mean
 from streamfim.options.options import Options, flag_of
 from streamfim.runtime.context import Context
+from streamfim.scheduler.audit import audit_reading
 from streamfim.scheduler.executor import Executor
 from streamfim.scheduler.name_counts import NameCounts
 from streamfim.scheduler.read import Input, column_of
@@ -35,6 +36,7 @@ class Counted:
     items: NameCounts
     classes: NameCounts | None
     bins: list[bins.Bins]
+    commonest: dict[str, int]
 
 
 def count_items(executor: Executor, options: Options, read: Input) -> Counted:
@@ -48,12 +50,13 @@ def count_items(executor: Executor, options: Options, read: Input) -> Counted:
             cuts = _choose_bins(executor, shard, normalised_texts(columns, options.fold_case), bin_count)
             shard = executor.each(in_bins, shard, cuts)
         items, classes = NameCounts.of(executor, executor.each(column_of, shard), read.facts.kind), None
+        audit_reading(executor, options, read, items)
         if options.class_column:
             classes = NameCounts.of(executor, executor.each(column_of, shard, CLASS), pa.string())
         record.candidates = items.distinct
         if not options.per_class_support:
             record.survivors = items.frequent(options.threshold(read.baskets))
-    return Counted(shard, items, classes, cuts)
+        return Counted(shard, items, classes, cuts, items.commonest(executor))
 
 
 def _choose_bins(executor: Executor, shard: Shard, columns: Sequence[str], bin_count: int) -> list[bins.Bins]:
@@ -79,7 +82,7 @@ def check_names(executor: Executor, options: Options, counted: Counted) -> None:
     if not (names := [name for given in wanted.values() for name in given]):
         return
     columns = [items, counted.classes] if counted.classes else [items]
-    known = set().union(*(column.known(executor, names) for column in columns))
+    known = set().union(*(column.counts_of(executor, names) for column in columns))
     for option, given in wanted.items():
         for name in given:
             if name not in known:

@@ -13,6 +13,8 @@ from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.scheduler.executor import Executor
 from streamfim.scratch.spool import Spool
 
+_COMMONEST, _MOST_TIED, _SHOWN_CHARACTERS = 5, 50, 100
+
 
 @dataclass
 class NameCounts:
@@ -49,6 +51,18 @@ class NameCounts:
         names, counts = zip(*executor.gather(item_counts.frequent, self.totals, min_count, self.name_type), strict=True)
         return ItemDictionary.in_order(pa.concat_arrays(names), np.concatenate(counts), baskets)
 
-    def known(self, executor: Executor, names: Sequence[str]) -> set[str]:
-        """Those of the names that occur."""
-        return set().union(*executor.gather(item_counts.known_names, self.totals, self.name_type, names))
+    def counts_of(self, executor: Executor, names: Sequence[str]) -> dict[str, int]:
+        """Of those of the names that occur."""
+        parts = executor.gather(item_counts.counts_of, self.totals, self.name_type, names)
+        return {name: count for part in parts for name, count in part.items()}
+
+    def commonest(self, executor: Executor) -> dict[str, int]:
+        """A few names with their counts. Names that tie with very many others do not stand out, and are left out."""
+        min_count = self.count_of_nth(_COMMONEST)
+        min_count += self.frequent(min_count) > _MOST_TIED
+        if not self.frequent(min_count):
+            return {}
+        found = self.dictionary(executor, min_count, 0)
+        names = found.names.to_pylist()
+        order = np.argsort(-found.counts, kind="stable")[:_COMMONEST]
+        return {str(names[at])[:_SHOWN_CHARACTERS]: int(found.counts[at]) for at in order}

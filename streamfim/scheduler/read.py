@@ -19,6 +19,7 @@ from streamfim.scheduler.name_counts import NameCounts
 from streamfim.scheduler.pairs import fill_of
 from streamfim.sources.files import stamp
 from streamfim.sources.reading import MINING, Facts, Purpose
+from streamfim.sources.row_sample import RowSample
 from streamfim.sources.source import Source
 
 
@@ -31,6 +32,11 @@ class Input:
     baskets: int
     entries: int
     longest: int
+    single_baskets: int
+    """Those with fewer than two items."""
+    sample: RowSample
+    first_baskets: list[list[str]]
+    files: int
     bitset: U8 | None = None
     """Of the store's first filter, if that was filled during the read."""
 
@@ -85,6 +91,10 @@ def _read(executor: Executor, options: Options, origin: Source, purpose: Purpose
         sum(part.baskets for part in totals),
         sum(part.entries for part in totals),
         max(part.longest for part in totals),
+        sum(part.single_baskets for part in totals),
+        RowSample.joined([part.sample for part in totals]),
+        next((part.first_baskets for part in totals if part.first_baskets), []),
+        len(origin) if isinstance(origin, list) else 1,
         totals[0].bitset,
     )
     if usages := [part.map_usage for part in totals if part.map_usage]:

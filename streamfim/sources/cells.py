@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamfim.arrays.spans import Spans, Tokens, bounds, copy_name, word_at
+from streamfim.arrays.spans import Spans, Tokens, bounds, copy_name, same_bytes, word_at
 from streamfim.dataset.cleaning import normalised
 from streamfim.dataset.dataset import CLASS
 from streamfim.errors import InputError
@@ -126,6 +126,21 @@ def is_any_of(names: Spans, words: Sequence[str]) -> Bools:
     found = np.zeros(names.size, np.bool_)
     _match_words(names, Spans.of_texts(words), found)
     return found
+
+
+def equal_to(names: Spans, index: int) -> Bools:
+    """Which names are the same as one of them."""
+    found = np.empty(names.size, np.bool_)
+    _match_name(names, index, found)
+    return found
+
+
+@kernel
+def _match_name(names: Spans, index: int, found: Bools) -> None:
+    first, last = bounds(names, index)
+    for name in range(len(found)):
+        start, end = bounds(names, name)
+        found[name] = end - start == last - first and same_bytes(names.data, start, end, names.data, first)
 
 
 @kernel

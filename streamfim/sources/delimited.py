@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -12,17 +13,25 @@ import pyarrow as pa
 
 from streamfim.arrays.sets import offsets_of
 from streamfim.arrays.spans import Tokens
-from streamfim.errors import LimitError
+from streamfim.memory import shares
 from streamfim.options.values import WHITESPACE
-from streamfim.sources import cells, dialect, guard, packed
+from streamfim.sources import cells, dialect, guard, packed, row_sample
 from streamfim.sources.files import stamp
 from streamfim.sources.layout import Layout, columns_given, folded, kind_of, resolve
+from streamfim.sources.misreading import Misreading
 from streamfim.sources.reading import BLANK_ROWS, TITLE_ROWS, TOTALS_ROWS, Baskets, Chunks, Lines, Reading
 from streamfim.sources.shape import TextRows
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import Chunk, TextFile
 
-_SAMPLE_ROWS, _SAMPLE_CELLS, _MOST_COLUMNS = 200, 50_000, 50_000
+log = logging.getLogger("streamfim")
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
+_LEAST_SAMPLE_ROWS = 3
+"""However wide they are: a header, and two rows to compare it with."""
+_BYTES_PER_COLUMN = 1000
+"""Its name, in the several forms in which it is compared, and its cells in the sample."""
+_START_BYTES = 4 * dialect.SAMPLE_BYTES
 _TOTALS = ("total", "totals", "total:", "grand total", "subtotal")
 _MARK = "\ufeff"
 """Where files were joined, each header may still have its byte-order mark."""
@@ -30,15 +39,32 @@ _LINE_END = re.compile(rb"\r\n|\r|\n|$")
 
 
 def choose_separator(text: TextFile, given: str | None, otherwise: Callable[[], str | None]) -> None:
+    reading = text.reading
+    if not _can_be_read_again(text) and reading.facts.separator is None:
+        reading.facts.start = _start_of(text)
     if declared := dialect.EXCEL_LINE.match(text.peek(256)):
         text.skip(declared.end())
+    reading.facts.is_separator_chosen = bool(given or not declared)
     text.separator = (
         given
         or (declared and declared[1].decode("latin-1"))
-        or dialect.prevailing_separator(text.peek(dialect.SAMPLE_BYTES), text.name)
+        or dialect.prevailing_separator(text.peek(dialect.SAMPLE_BYTES))
         or otherwise()
+        or reading.usual_separator
         or WHITESPACE
     )
+
+
+def _can_be_read_again(text: TextFile) -> bool:
+    return Path(text.name).is_file()
+
+
+def _start_of(text: TextFile) -> str:
+    """Whole lines. Those that were skipped are blank, so that the others keep their numbers."""
+    start = text.peek(_START_BYTES)
+    if len(start) == _START_BYTES:
+        start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
+    return "\n" * (text.line - 1) + start.decode(errors="replace")
 
 
 def separators_by_suffix(reading: Reading, files: list[str]) -> Callable[[str], str | None]:
@@ -50,7 +76,7 @@ def separators_by_suffix(reading: Reading, files: list[str]) -> Callable[[str], 
         for file in alike[:8] if len(alike) > 1 else []:
             with contextlib.closing(Stream(reading.context, file)) as stream:
                 sample = TextFile(reading, stream).peek(dialect.SAMPLE_BYTES)
-            if separator := dialect.prevailing_separator(sample, file):
+            if separator := dialect.prevailing_separator(sample):
                 return separator
         return None
 
@@ -63,6 +89,9 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     if not rows and len(whole := text.peek(dialect.SAMPLE_BYTES)) < dialect.SAMPLE_BYTES:
         reading.skip(BLANK_ROWS, len(whole.splitlines()) if reading.context.worker == 0 else 0)
         return None
+    is_first_file = reading.facts.separator is None
+    if is_first_file:
+        _note_start(reading, text, row_ends)
     kind = kind_of(options, is_grid=options.class_column is not None and guard.is_grid(rows))
     named = {folded(name) for name in columns_given(options) if not name.isdecimal()}
     has_header = bool(rows) and not options.no_header and (kind != "baskets" or options.header or bool(named))
@@ -76,27 +105,60 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
     else:
         names, body = [str(column + 1) for column in range(max(map(len, rows), default=0))], rows
     if kind == "baskets" and options.item_column and (read := packed.open_rows(reading, text.name, names, body)):
+        reading.facts.has_lists = True
         return read
-    if kind != "baskets" and len(names) > _MOST_COLUMNS:
-        raise LimitError(f"{text.name} has more than the limit of {_MOST_COLUMNS:,} columns. Give it as order lines.")
+    if kind != "baskets" and len(names) > _most_columns(reading):
+        what, size = f"the columns of {text.name}", 2 * _BYTES_PER_COLUMN * len(names)
+        raise reading.context.budget.shortage(what, size, shares.TEXT_COLUMNS, "give it as order lines")
     layout = resolve(reading, text.name, kind, names)
-    if kind == "baskets" and not (options.layout or options.class_column or options.header):
-        kept = [[cell for at, cell in enumerate(row) if at not in layout.ignored] for row in [names, *body]]
-        guard.check_baskets(text.name, kept[not has_header :])
+    if kind == "baskets" and not (options.layout or options.class_column):
+        kept = [[cell for at, cell in enumerate(row) if at not in layout.ignored] for row in body]
+        if is_first_file:
+            facts = reading.facts
+            facts.is_layout_assumed, facts.first_rows = True, row_sample.shortened(kept)
+            facts.names, facts.ignored = names[: row_sample.MOST_CELLS * has_header], sorted(layout.ignored)
+        if not has_header and not layout.ignored:
+            guard.check_baskets(text.name, kept)
     if kind != "baskets":
         is_by_position = not named or any(name.isdecimal() for name in columns_given(options))
         columns = [folded(name) for name in layout.names]
         reading.agree(text.name, "columns", columns if is_by_position else sorted(columns))
-        if has_header and not named:
-            guard.check_header(text.name, layout, body)
-        if kind == "long":
-            guard.check_lines(text.name, layout, body)
-        if kind == "onehot":
-            guard.check_onehot(text.name, layout, body)
+        try:
+            _check_columns(text.name, layout, body, is_header_assumed=has_header and not (named or options.header))
+        except Misreading as doubt:
+            if not reading.facts.is_stated_by(options):
+                doubt.to_insist = doubt.to_insist or reading.facts.as_options()
+                raise
+            log.warning("%s It is read as you said.", doubt)
     reading.set_item_type(text.name, pa.string())
     reading.set_key_types(text.name, [pa.string()] * len(layout.keys))
     reading.describe(f"text with {dialect.NAMES.get(text.separator, repr(text.separator))}, {layout.describe()}")
     return _ChunkReader(reading, layout, has_header).read
+
+
+def _note_start(reading: Reading, text: TextFile, row_ends: list[int]) -> None:
+    facts, given = reading.facts, reading.options.separator
+    facts.origin, facts.separator = text.name, text.separator
+    facts.is_separator_remembered = not given and text.separator == reading.usual_separator != WHITESPACE
+    if len(row_ends) > 2:
+        start = text.peek(row_ends[2])
+        lines = [len(start[:end].splitlines()) for end in row_ends[:3]]
+        facts.first_row_line = text.line - 1 + lines[0]
+        facts.is_first_row_apart = lines[1] - lines[0] > 1 == lines[2] - lines[1]
+
+
+def _most_columns(reading: Reading) -> int:
+    return int(shares.TEXT_COLUMNS * reading.context.budget.capacity) // _BYTES_PER_COLUMN
+
+
+def _check_columns(origin: str, layout: Layout, body: TextRows, is_header_assumed: bool) -> None:
+    if is_header_assumed:
+        guard.check_header(origin, layout, body)
+    if layout.item is not None:
+        mark = packed.packing_of([row[layout.item] for row in body if len(row) > layout.item])
+        guard.check_lines(origin, layout, body, mark)
+    if layout.kind == "onehot":
+        guard.check_onehot(origin, layout, body)
 
 
 def _header_row(rows: TextRows, named: set[str], kind: str) -> int:
@@ -117,7 +179,7 @@ def _sample(text: TextFile) -> tuple[TextRows, list[int]]:
     with found[0].rows() as tokens:
         data = tokens.names.data.tobytes()
         for start, stop in pairwise(tokens.offsets[: 10 * _SAMPLE_ROWS].tolist()):
-            names = tokens.names.slice(start, min(stop, start + _MOST_COLUMNS + 1))
+            names = tokens.names.slice(start, min(stop, start + _most_columns(text.reading) + 1))
             spans = zip(names.starts.tolist(), names.ends.tolist(), strict=True)
             row = [data[begin:end].decode().strip() for begin, end in spans]
             if any(row):
@@ -125,7 +187,7 @@ def _sample(text: TextFile) -> tuple[TextRows, list[int]]:
                 assert line_end
                 rows.append(row)
                 row_ends.append(line_end.end())
-            if len(rows) == _SAMPLE_ROWS or stop > _SAMPLE_CELLS:
+            if len(rows) == _SAMPLE_ROWS or (stop > _SAMPLE_CELLS and len(rows) >= _LEAST_SAMPLE_ROWS):
                 break
     return rows, row_ends
 

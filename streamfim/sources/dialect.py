@@ -2,7 +2,6 @@
 
 import re
 
-from streamfim.errors import InputError
 from streamfim.memory.budget import KIB
 from streamfim.options.values import WHITESPACE
 
@@ -13,7 +12,7 @@ EXCEL_LINE = re.compile(rb'"?sep=([^\r\n"])"?\1*(\r\n|\r|\n)', re.IGNORECASE)
 _QUOTED = re.compile(rb'(^|[,\t;|\r]) *"(?:[^"]|"")*+"(?= *([,\t;|\r]|$))', re.MULTILINE)
 
 
-def prevailing_separator(sample: bytes, origin: str) -> str | None:
+def prevailing_separator(sample: bytes) -> str | None:
     """The separator on the most lines, or None if there is none."""
     unquoted = _QUOTED.sub(rb'\1"', sample) if b'"' in sample else sample
     present = [separator.encode() for separator in ",\t;|" if separator.encode() in unquoted]
@@ -24,13 +23,4 @@ def prevailing_separator(sample: bytes, origin: str) -> str | None:
     votes = {mark: sum(mark in line.strip() for line in lines) for mark in present}
     # Names often hold commas and hardly ever tabs, so a comma loses a tie and a tab counts double.
     winner = max(votes, key=lambda mark: (votes[mark] * (1 + (mark == b"\t")), mark != b",", unquoted.count(mark)))
-    if not votes[winner]:
-        return None
-    spaced = sum(winner not in line and b" " in line.strip() for line in lines)
-    if spaced > max(20 * votes[winner], len(lines) // 2):
-        name = NAMES[winner.decode()]
-        raise InputError(
-            f"{origin} has spaces on most lines and {name} on a few. "
-            f"Say which parts the items: --separator whitespace or --separator {name[:-1]}."
-        )
-    return winner.decode()
+    return winner.decode() if votes[winner] else None

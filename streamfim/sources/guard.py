@@ -1,92 +1,89 @@
-"""Stops order lines, one-hot files and tables from being mined as baskets, judging by their first rows."""
+"""What a header shows to be a misreading before the rows are read. `streamfim.audit` judges the rest afterwards."""
 
 from collections import Counter
-from typing import Any
 
+import pyarrow as pa
+
+from streamfim.arrays.spans import Spans
 from streamfim.errors import InputError
-from streamfim.sources.layout import Layout, listed
-from streamfim.sources.shape import NUMBER, Grid, TextRows, is_row_ids, packing_of
-from streamfim.system import shell_command
+from streamfim.sources import proposals
+from streamfim.sources.layout import Layout, column_word, listed
+from streamfim.sources.misreading import Changes, Misreading, Proposal
+from streamfim.sources.shape import CODE, Grid, TextRows, form_of, is_row_ids
 
-
-class NotBaskets(InputError):
-    """The input looks like another layout. Whoever knows the job adds the command that would read it."""
-
-    what: str
-    columns: str
-    words: list[str]
-    """The options that would read it, as on a command line."""
-    options: dict[str, Any]
+AS_BASKETS: Changes = {"layout": "baskets"}
 
 
 def is_grid(rows: TextRows) -> bool:
     """Whether the rows are a full table, and not baskets, which are ragged or padded at their ends."""
     grid = Grid.within(rows)
-    if grid is None or not grid.is_regular or not (grid.has_header or len(set(map(len, rows))) == 1):
+    if grid is None or grid.is_ragged or not (grid.has_header or len(set(map(len, rows))) == 1):
         return False
     return sum(not row[-1] for row in grid.body) < len(grid.body) / 2
 
 
 def check_baskets(origin: str, rows: TextRows) -> None:
-    """For text that the user has said nothing about."""
-    if rows and all(row[0][:1] + row[-1][-1:] in ("[]", "{}", "()") for row in rows) and max(map(len, rows)) > 1:
-        raise InputError(f"Each line of {origin} is a list in brackets. Write it as JSON, or take the brackets away.")
+    """For rows that are about to be read as baskets with no header, only because nothing else was said."""
     grid = Grid.within(rows)
-    if grid and (advice := grid.advice()):
-        raise _refusal(origin, grid, *advice)
+    if grid and grid.has_header:
+        evidence = f"The first row of {origin} looks like a header, not a basket: {listed(grid.head)}."
+        raise Misreading(evidence, proposals.for_columns(grid), AS_BASKETS)
 
 
 def refuse_frame(origin: str, names: list[str], rows: TextRows) -> InputError:
     """For Parquet or a frame that has no list column."""
-    grid = Grid(names, rows or [[""] * len(names)])
-    grid.has_header = True
-    return _refusal(origin, grid, *(grid.as_onehot() if grid.is_onehot else grid.as_named_columns()))
+    grid = Grid(names, rows or [[""] * len(names)], has_names=True)
+    evidence = f"No column of {origin} holds lists of items. Its columns are: {listed(names)}."
+    return _with_start(Misreading(evidence, proposals.for_columns(grid), AS_BASKETS), names, rows)
 
 
 def check_header(origin: str, layout: Layout, body: TextRows) -> None:
     """For a header in which the user named no column: it must not be a row of data."""
-    columns = layout.used
-    rows = [row for row in body if len(row) >= len(layout.names) and row != layout.names]
-    recur = sum(any(row[column] == layout.names[column] for row in rows) for column in columns)
-    is_like_body = len(rows) > 1 and any(
-        all(NUMBER.fullmatch(row[column]) for row in [layout.names, *rows]) for column in layout.keys
+    columns, names = layout.used, layout.names
+    rows = [row for row in body if len(row) >= len(names) and row != names]
+    recur = sum(any(row[column] == names[column] for row in rows) for column in columns)
+    has_key_like_body = len(rows) > 1 and any(
+        all(CODE.fullmatch(row[key]) for row in [names, *rows])
+        or all(form_of(row[key]) == form_of(names[key]) for row in rows)
+        for key in layout.keys
     )
-    if 2 * recur >= len(columns) > 0 or is_like_body:
-        raise InputError(f"The first row of {origin} ({listed(layout.names)}) is data, not a header. Add --no-header.")
+    if 2 * recur >= len(columns) > 0 or has_key_like_body:
+        raise Misreading(
+            f"The first row of {origin} ({listed(names)}) is data, not a header.",
+            [Proposal("rows with no header", {"no_header": True})],
+            {"header": True},
+        )
 
 
-def check_lines(origin: str, layout: Layout, body: TextRows) -> None:
-    """Order lines with a whole basket in each would be mined as baskets of one item."""
+def check_lines(origin: str, layout: Layout, body: TextRows, mark: str | None) -> None:
+    """Order lines with a whole basket in each would be mined as baskets of one item. `mark` may part their items."""
     assert layout.item is not None
     rows = [row for row in body if len(row) >= len(layout.names)]
     keys = {tuple(row[key] for key in layout.keys) for row in rows}
     cells = [row[layout.item] for row in rows]
-    if len(keys) == len(rows) > 2 and (mark := packing_of(cells)):
-        parts = Counter(part.strip(" []{}'") for cell in set(cells) for part in cell.split(mark))
-        if max(parts.values()) > 1 and not any(f"{mark} " in cell and cell[0] not in "[{" for cell in cells):
-            name = shell_command([layout.names[layout.item]])
-            raise InputError(f"Each cell of {name} in {origin} is a whole basket. Give --item-column {name} alone.")
+    if mark and len(keys) == len(rows) > 2:
+        parts = Counter(part.strip(" []{}()'\"") for cell in set(cells) for part in cell.split(mark))
+        if max(parts.values()) > 1 and not any(f"{mark} " in cell and cell[0] not in "[{(" for cell in cells):
+            word = column_word(layout.names, layout.item)
+            raise Misreading(
+                f"Each cell of the column {layout.names[layout.item]!r} in {origin} is a whole basket.",
+                [Proposal("a list in each row", {"layout": None, "basket_column": None, "item_column": word})],
+            )
 
 
 def check_onehot(origin: str, layout: Layout, body: TextRows) -> None:
     """A column of row numbers would otherwise pass for the counts of an item."""
     for column in layout.values:
-        cells = [row[column] for row in body if len(row) > column]
-        if all(map(str.isdecimal, cells)) and is_row_ids(layout.names[column], cells):
-            name = shell_command([layout.names[column]])
-            raise InputError(f"The column {name} of {origin} numbers the rows. Add --ignore-column {name}.")
+        if is_row_ids(layout.names[column], [row[column] for row in body if len(row) > column]):
+            misreading = Misreading(
+                f"The column {layout.names[column]!r} of {origin} numbers the rows, and so is not an item.",
+                [Proposal("one-hot", {"ignore_column": [column_word(layout.names, column)]})],
+            )
+            raise _with_start(misreading, layout.names, [row for row in body if len(row) >= len(layout.names)])
 
 
-def _refusal(origin: str, grid: Grid, what: str, words: list[str]) -> InputError:
-    options: dict[str, Any] = {}
-    for flag, word in zip(words, [*words[1:], "--"], strict=True):
-        if flag.startswith("--"):
-            name = flag[2:].replace("-", "_")
-            value = word.startswith("--") or word
-            options[name] = [*options.get(name, []), value] if name == "ignore_column" else value
-    refusal = NotBaskets(
-        f"{origin} looks like {what}, not one basket a row. "
-        f"Its {'columns are' if grid.has_header else 'first row is'}: {listed(grid.head)}."
-    )
-    refusal.what, refusal.columns, refusal.words, refusal.options = what, listed(grid.head), words, options
-    return refusal
+def _with_start(misreading: Misreading, names: list[str], rows: TextRows) -> Misreading:
+    """A stream of batches cannot be read again, so proposals are tried on these rows."""
+    columns = [Spans.of_texts([row[at] for row in rows]).to_arrow(pa.string()) for at in range(len(names))]
+    misreading.start = pa.RecordBatch.from_arrays(columns, names)
+    return misreading

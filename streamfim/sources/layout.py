@@ -10,6 +10,14 @@ from streamfim.errors import InputError, did_you_mean
 from streamfim.options.options import Options
 from streamfim.sources.reading import Reading
 
+_RESULT_COLUMNS = (
+    ("items", "count", "support"),
+    ("itemsets", "support"),
+    ("antecedent", "consequent"),
+    ("antecedents", "consequents"),
+)
+"""As streamfim and mlxtend name them."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -79,6 +87,15 @@ def find_column(origin: str, names: Sequence[str], wanted: str) -> int:
     )
 
 
+def column_word(names: list[str], column: int, by_name: bool = True) -> str:
+    """What an option must be given to mean this column."""
+    if by_name and names[column] and names.count(names[column]) == 1:
+        return names[column]
+    # A name comes before a position, so where another column is named 1, the first is 01.
+    position = str(column + 1)
+    return f"0{position}" if position in names and names[column] != position else position
+
+
 def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: Sequence[int] = ()) -> Layout:
     """Find the user's columns among `names`, of which `lists` hold lists."""
     options, names = reading.options, normalised_texts(names, fold_case=False)
@@ -101,6 +118,11 @@ def resolve(reading: Reading, origin: str, kind: str, names: list[str], lists: S
         if item in keys:
             raise InputError(f"The column {names[item]!r} cannot be both the basket and the item.")
     elif kind == "baskets":
+        if lists and item is None and any({*columns} <= {*names} for columns in _RESULT_COLUMNS):
+            raise InputError(
+                f"The rows of {origin} are itemsets or rules, not baskets. To make rules from itemsets, call rules() "
+                "on the result of mine. To mine these rows as baskets, name their column with --item-column."
+            )
         item = _list_column(origin, names, item, sorted(set(lists).intersection([item, *free])))
     elif reading.model:
         trained = set(reading.model.columns)
@@ -130,10 +152,11 @@ def _check_names(origin: str, layout: Layout) -> None:
     for column in layout.values:
         name = layout.names[column]
         if not name or name in seen:
-            fault = f"repeats the name {name!r}" if name else "has no name"
+            word = column_word(layout.names, column)
+            fault = f"repeats the name {name!r}, so two columns have one name" if name else "has no name"
             raise InputError(
                 f"Column {column + 1} of {origin} {fault}. "
-                f"Use --ignore-column {column + 1}, or --no-header if the first row is data."
+                f"Name it anew, or use --ignore-column {word}, or --no-header if the first row is data."
             )
         seen.add(name)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -87,10 +87,38 @@ class Facts:
     item_type: pa.DataType | None = None
     key_type: pa.DataType | None = None
     item_map: MapEffect | None = None
+    origin: str = "the input"
+    """The first file's name. The fields from here on describe that file, for the audit."""
+    separator: str | None = None
+    is_separator_chosen: bool = False
+    """Whether it could have been another, which is not so in a workbook or after Excel's `sep=` line."""
+    is_separator_remembered: bool = False
+    """Whether it is the one that the applied rules were mined with."""
+    has_lists: bool = False
+    """Whether the items were packed into a cell, and so not cut at the separator."""
+    is_layout_assumed: bool = False
+    """Whether rows were read as baskets only because nothing else was said."""
+    names: list[str] = field(default_factory=list)
+    """Of the first columns, if there is a header."""
+    ignored: list[int] = field(default_factory=list)
+    first_rows: list[list[str]] = field(default_factory=list)
+    """Without the ignored columns."""
+    first_row_line: int = 1
+    is_first_row_apart: bool = False
+    """Whether a blank line follows the first row, and none the second."""
+    start: Any = None
+    """A copy of the start of a pipe or a Python object. Neither goes to a cluster or into a checkpoint."""
 
     @property
     def kind(self) -> pa.DataType:
         return self.item_type or pa.string()
+
+    def as_options(self) -> dict[str, Any]:
+        """Those that state this reading, and so have it obeyed."""
+        return {"layout": self.layout} | ({"separator": self.separator} if self.is_separator_chosen else {})
+
+    def is_stated_by(self, options: Options) -> bool:
+        return all(map(options.sets, self.as_options()))
 
     @classmethod
     def joined(cls, parts: list["Facts"]) -> "Facts":
@@ -106,6 +134,10 @@ class Purpose:
     """Whether results go row by row, so that each basket needs its key, and a null row is a basket."""
     model: Facts | None = None
     """How a classifier's training data was read, when these rows are to be classified."""
+    separator: str | None = None
+    """For text that shows none."""
+    is_trial: bool = False
+    """Whether the start of the input is enough."""
 
 
 MINING = Purpose()
@@ -118,6 +150,7 @@ class Reading:
         self.context = context
         self.options = options
         self.keeps_rows, self.model = purpose.keeps_rows, purpose.model
+        self.usual_separator = purpose.separator
         self.has_classes = bool(options.class_column) and not purpose.keeps_rows
         self.split_files = split_files and context.workers > 1
         self.facts = Facts()

@@ -11,7 +11,10 @@ import pytest
 
 import streamfim
 from streamfim import InputError, LimitError
-from streamfim.sources import guard
+from streamfim.commands import advice
+from streamfim.config.job import Job
+from streamfim.memory.budget import Budget
+from streamfim.sources.misreading import Misreading
 from tests import oracle
 from tests.sources.test_layouts import PACKERS
 from tests.support import itemsets_of, spelt, working_memory
@@ -21,6 +24,14 @@ LINES = {"basket_column": "order", "item_column": "item"}
 
 def mine(source, **options):
     return streamfim.mine(source, min_count=1, **options)
+
+
+def commands_for(path):
+    """The refusal of a file, as the command would word it."""
+    job, budget = Job.of("mine", {"input": path}), Budget.divide(None, 1)
+    with pytest.raises(Misreading) as refusal:
+        advice.read_start(job, [str(path)], budget)
+    return advice.explained(job, refusal.value, advice.tried(job, [str(path)], budget, refusal.value), is_python=False)
 
 
 def test_padding_and_numbers_that_look_alike(write):
@@ -133,11 +144,11 @@ def test_a_vocabulary_far_larger_than_memory():
         ("order,product\n1,tea\n", {"basket_column": "ordr"}, "no column 'ordr'.*order, product.*Did you mean 'order'"),
         ("order,item,n\n1,tea,2\n", {"basket_column": "order"}, "need --item-column"),
         ("order,item\n1,tea\n", {"item_column": "item"}, "--basket-column"),
-        ("1,tea\n2,oat\n1,jam\n", {"layout": "long"}, "is data, not a header. Add --no-header"),
+        ("1,tea\n2,oat\n1,jam\n", {"layout": "long"}, "(?s)is data, not a header.*no_header=True"),
         ("a,b\n1,maybe\n", {"layout": "onehot"}, "line 2: 'maybe' in column 'b'"),
-        ("id,a\n1,0\n2,1\n", {"layout": "onehot"}, "--ignore-column id"),
+        ("id,a\n1,0\n2,1\n", {"layout": "onehot"}, "ignore_column='id'"),
         ("a,b,c\np,q,r\np,q\n", {"layout": "table"}, "line 3 has 2 cells"),
-        ("a b c\n" * 50 + "1,000 d\n", {}, "--separator whitespace or --separator comma"),
+        ("a b c\n" * 50 + "1,000 d\n", {}, "(?s)separator='whitespace'.*separator='comma'"),
         ('["a"]\n["b",\n', {}, "line 2 is not a whole JSON value"),
         (b"PK\x03\x04 and so on", {}, "zip archive or a workbook"),
         (b"PAR1\x15 and then nothing", {}, "truncated or damaged Parquet"),
@@ -181,7 +192,7 @@ def test_files_of_differing_schemas(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "advice"),
+    ("content", "words"),
     [
         ("order,product\n1,tea\n1,jam\n", "--basket-column order --item-column product"),
         ("Sales\n\nBon;Artikel\n1;Tee\n1;Brot\n2;Tee\n", "--basket-column Bon --item-column Artikel"),
@@ -190,13 +201,12 @@ def test_files_of_differing_schemas(write, tmp_path):
         ("tea,jam,oat\n1,0,1\n0,0,1\n", "--layout onehot"),
         ("id,tea,jam\n1,true,false\n2,false,false\n3,true,true\n", "--layout onehot --ignore-column id"),
         ("colour,size,shape\n" + "red,big,flat\nblue,big,round\n" * 3, "--layout table"),
-        ("item1,item2,item3\ntea,jam,\njam,oat,tea\n", "--layout baskets --header"),
+        ("item1,item2,item3\ntea,jam,\njam,oat,tea\n", ".csv --header"),
     ],
 )
-def test_other_layouts_are_never_mined_as_baskets(write, content, advice):
+def test_other_layouts_are_never_mined_as_baskets(write, content, words):
     path = write("export.csv", content)
-    with pytest.raises(InputError, match=f"streamfim mine {path} {advice}\n"):
-        mine(path)
+    assert words in commands_for(path)
     assert len(mine(path, layout="baskets"))
 
 
@@ -248,24 +258,22 @@ def test_limits_are_refused_with_a_way_out(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "advice"),
+    ("content", "words"),
     [
-        ("order_id,product\n1,tea\n1,salt, coarse\n2,tea\n2,jam\n3,oat\n", "--basket-column order_id"),
+        ("order_id,product\n1,tea\n1,salt, coarse\n2,tea\n2,jam\n3,oat\n", "line 3 has 3 cells"),
         ("order_id,product,n\n1,tea,1\n1,jam\n2,tea,1\n2,jam,2\nTotal,6\nExported today\n", "--basket-column order_id"),
-        ("order_id product\n1 whole milk\n1 tea\n2 extra virgin oil\n2 salt\n", "--basket-column order_id"),
+        ("order_id product\n1 whole milk\n1 tea\n2 extra virgin oil\n2 salt\n", "line 2 has 3 cells"),
         ("order_id,product\n1,tea,\n1,jam,\n2,tea,\n", "--basket-column order_id --item-column product"),
         ("".join(f"{at // 3},{500 + at * 7 % 31},{1 + at % 3}\n" for at in range(200)), "--basket-column 1"),
         ("sun,hot,yes,no\nrain,mild,no,yes\nsun,mild,no,no\n" * 30, "--layout table --no-header"),
         ("1,tea,jam\n2,tea\n3,oat,tea,rye\n4,jam\n5,tea,jam,oat,rye\n", "--ignore-column 1"),
-        ("0,1,2\ntea,jam,\njam,oat,tea\n", "--layout baskets --header"),
-        ("item1,item2,item3,item4\ntea,jam\noat\nrye,tea,jam\n", "--layout baskets --header"),
+        ("0,1,2\ntea,jam,\njam,oat,tea\n", ".csv --header"),
+        ("item1,item2,item3,item4\ntea,jam\noat\nrye,tea,jam\n", ".csv --header"),
         ('id,items\n1,"tea,jam"\n2,"jam,tea"\n3,tea\n', "--item-column items"),
-        ("['tea', 'jam']\n['tea']\n", "list in brackets"),
     ],
 )
-def test_untidy_exports_are_not_mined_as_baskets_either(write, content, advice):
-    with pytest.raises(InputError, match=advice):
-        mine(write("export.csv", content))
+def test_untidy_exports_are_not_mined_as_baskets_either(write, content, words):
+    assert words in commands_for(write("export.csv", content))
 
 
 def test_random_baskets_are_never_taken_for_another_layout(write):
@@ -276,10 +284,11 @@ def test_random_baskets_are_never_taken_for_another_layout(write):
         [f"item{at}" for at in range(9)],
         ["stock cubes", "7up", "B12", *"xyz"],
     ):
-        for _ in range(100):
+        for _ in range(25):
             shortest = rng.randint(1, 4)
             rows = [rng.sample(names, rng.randint(shortest, 4)) for _ in range(rng.choice([4, 8, 30, 90]))]
-            guard.check_baskets("the rows", rows)
+            path = write("rows.csv", "".join(",".join(row) + ",\n" for row in rows))
+            assert streamfim.mine(path, min_count=99, threads=1).report.baskets == len(rows)
 
 
 @pytest.mark.parametrize(

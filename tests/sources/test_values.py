@@ -314,10 +314,9 @@ def test_wide_rows_are_joined_again(tmp_path, layout, working):
 
 
 def test_text_with_too_many_columns(write):
-    with pytest.raises(InputError, match="limit of 50,000 columns"):
-        mine(
-            write("in.csv", ",".join(f"c{at}" for at in range(50_001)) + "\n" + "1," * 50_000 + "1\n"), layout="onehot"
-        )
+    path = write("wide.csv", ",".join(f"c{at}" for at in range(100_000)) + "\n" + "1," * 99_999 + "1\n")
+    with pytest.raises(InputError, match=r"cannot hold the columns of .*--memory \d+MiB, or give it as order lines"):
+        mine(path, layout="onehot", memory="256MiB")
 
 
 def test_bins_go_to_the_right_one_of_many_columns():

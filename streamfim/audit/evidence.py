@@ -1,0 +1,63 @@
+"""What the audit has to go by."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from streamfim.audit.marks import Marks
+from streamfim.dataset.cleaning import normalised_texts
+from streamfim.options.options import Options
+from streamfim.sources.reading import Facts
+from streamfim.sources.row_sample import RowSample
+from streamfim.sources.shape import Column, TextRows
+
+
+@dataclass
+class Evidence:
+    """Figures of the whole input. Only `facts.first_rows` depends on the order of its rows."""
+
+    origin: str
+    files: int
+    options: Options
+    facts: Facts
+    baskets: int
+    entries: int
+    single_baskets: int
+    """Those with fewer than two items."""
+    histogram: Counter[int]
+    """How many names have each count."""
+    marks: Marks
+    sample: RowSample
+    look_up: Callable[[Sequence[str]], dict[str, int]]
+    """The counts of those of some names that occur. It takes a pass over the dictionary."""
+
+    def counts_of(self, cells: Sequence[str]) -> list[int]:
+        names = normalised_texts(cells, self.options.fold_case)
+        counts = self.look_up(names)
+        return [counts.get(name, 0) for name in names]
+
+    def filled(self, row: list[str]) -> list[str]:
+        """Without the cells that are empty or missing."""
+        return [cell for cell in row if cell and cell not in self.options.missing]
+
+    @cached_property
+    def rows(self) -> TextRows:
+        """The sample's rows, which are distinct."""
+        return [row for sampled in self.sample.rows.values() if (row := self.filled(sampled.cells))]
+
+    @cached_property
+    def firsts(self) -> dict[str, int]:
+        """A sample of the first cells, each with the number of rows that start with it."""
+        return {one.cells[0]: one.times for one in self.sample.firsts.values() if self.filled(one.cells)}
+
+    @cached_property
+    def usual_rows(self) -> TextRows:
+        """Those of the commonest width."""
+        widths = Counter(map(len, self.rows))
+        usual = max(widths, key=lambda width: (widths[width], width), default=0)
+        return [row for row in self.rows if len(row) == usual]
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [Column(list(cells)) for cells in zip(*self.usual_rows, strict=True)]

@@ -1,0 +1,99 @@
+"""Checks on the names of items, which show whether text was cut in the right places."""
+
+from streamfim.audit.evidence import Evidence
+from streamfim.audit.marks import ESCAPED_QUOTE, PAIRS, SEPARATORS, Marked
+from streamfim.options.values import WHITESPACE
+from streamfim.sources.dialect import NAMES
+from streamfim.sources.misreading import Misreading, Proposal
+
+_CUT_SHARE = 0.25
+"""Of the baskets. Honest names have the odd apostrophe or lone bracket, but a cut list leaves them in most rows."""
+_SPACED_PER_PARTED = 20
+"""Names hold spaces, so it takes this many such lines for each that has the separator to put that in doubt."""
+
+
+def separators_to_count(separator: str, baskets: int, single_baskets: int) -> str:
+    """Spaces are in most names and slow to count, so they are left out where they could prove nothing."""
+    counts_spaces = separator != WHITESPACE and single_baskets > _SPACED_PER_PARTED * (baskets - single_baskets)
+    return SEPARATORS + WHITESPACE * counts_spaces
+
+
+def escaped_quotes(evidence: Evidence) -> Misreading | None:
+    marked = evidence.marks.get(ESCAPED_QUOTE)
+    if not marked or evidence.options.sets("quoting"):
+        return None
+    return Misreading(
+        f"The item {marked.example!r} of {evidence.origin} has a backslash before a quote, as Spark and MySQL write.",
+        [Proposal("text with backslashes before quotes", {"quoting": "backslash"})],
+        evidence.facts.as_options(),
+    )
+
+
+def cut_pairs(evidence: Evidence) -> Misreading | None:
+    """Some names open a quote or a bracket, and others close it."""
+    for pair in PAIRS if evidence.facts.layout == "baskets" else ():
+        opened, closed = (evidence.marks.get(f"{side} {pair}", Marked()) for side in ("opens", "closes"))
+        # An inch mark ends a name, but nothing honest starts with a lone double quote.
+        least = 1 if pair == '""' else max(2, _CUT_SHARE * evidence.baskets)
+        if min(opened.entries, closed.entries) >= least:
+            is_quote = pair[0] == pair[1]
+            others = [mark for mark in NAMES if mark != evidence.facts.separator]
+            separators = [mark for mark in others if mark in evidence.marks or (is_quote and mark == WHITESPACE)]
+            return Misreading(
+                f"{evidence.origin} was cut inside {'quotes' if is_quote else 'a list in brackets'}, "
+                f"which gave items such as {opened.example!r} and {closed.example!r}."
+                + " If each line is such a list, write it as JSON, or take the brackets away."
+                * (not is_quote),
+                list(map(_parted_by, separators)),
+                evidence.facts.as_options(),
+            )
+    return None
+
+
+def other_separators(evidence: Evidence) -> Misreading | None:
+    """The separator is detected from the start of a file. This holds the same vote over all of it."""
+    facts = evidence.facts
+    if facts.layout != "baskets" or facts.has_lists or facts.is_separator_remembered:
+        return None
+    for mark in filter(evidence.marks.__contains__, NAMES):
+        is_list = mark != WHITESPACE and _fills_rows(evidence, mark)
+        if is_list or _outvotes(evidence, mark):
+            holding, used = evidence.marks[mark], NAMES.get(str(facts.separator), repr(facts.separator))
+            ways = [_parted_by(mark)] * facts.is_separator_chosen
+            stated = {"separator": mark} if facts.is_separator_chosen else {}
+            return Misreading(
+                f"{evidence.origin} was cut at {used}, but its items still hold {NAMES[mark]}: "
+                f"{holding.entries:,} in its {evidence.baskets:,} baskets do, such as {holding.example!r}.",
+                ways + [Proposal("a list in each row", {"item_column": "1"} | stated)] * is_list,
+                facts.as_options(),
+            )
+    return None
+
+
+def _fills_rows(evidence: Evidence, mark: str) -> bool:
+    """Whether the names that hold the mark are whole rows, as when a column of lists is saved with quotes."""
+    if evidence.single_baskets == evidence.baskets:
+        return evidence.baskets > 1
+    widths = [len(row) for row in evidence.rows if mark in "".join(row)]
+    return evidence.facts.separator == WHITESPACE and not evidence.options.separator and set(widths) == {1}
+
+
+def _outvotes(evidence: Evidence, mark: str) -> bool:
+    holding, bare = (evidence.marks.get(kind, Marked()).entries for kind in (mark, f"bare {mark}"))
+    parted = evidence.baskets - evidence.single_baskets
+    if evidence.options.separator or not evidence.facts.is_separator_chosen:
+        return False
+    if evidence.facts.separator == WHITESPACE:
+        # It was only taken for want of any other. A name that has a space too was quoted.
+        return mark != WHITESPACE and bare > 0
+    if mark == WHITESPACE:
+        return holding > max(_SPACED_PER_PARTED * parted, evidence.baskets // 2, 1)
+    # Names often hold a comma and a space, and seldom one of the others.
+    return bare > parted if mark == "," else 2 * holding > parted
+
+
+def _parted_by(mark: str) -> Proposal:
+    return Proposal(f"text with {NAMES[mark]}", {"separator": mark})
+
+
+CHECKS = (escaped_quotes, cut_pairs, other_separators)
