@@ -13,7 +13,7 @@ from streamfim.arrays.sets import Sets, offsets_of, ranges_within
 from streamfim.jit.types import I64, U8, Bools, U32Matrix
 from streamfim.memory import shares
 from streamfim.memory.ledger import SEARCH
-from streamfim.mining.counting import BitBlock, SetCounter
+from streamfim.mining.block_counter import BitBlock, BlockCounter
 from streamfim.mining.database import ALL, MAXIMAL, NO_LIMIT, ConditionalDatabase
 from streamfim.mining.reporter import Reporter
 from streamfim.runtime.context import Context
@@ -107,7 +107,7 @@ def _flagged(flags: Bools) -> Sets:
 
 
 def _count(context: Context, blocks: Spool, database: ConditionalDatabase, itemsets: Sets) -> I64:
-    counter = SetCounter(context, itemsets, database.items)
+    counter = BlockCounter(context, itemsets, database.items)
     if itemsets.size:
         context.profile.begin_sweep(blocks.nbytes)
         context.each(blocks.index, lambda entry, thread: counter.add_block(BitBlock(*blocks.read(entry)), thread))

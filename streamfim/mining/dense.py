@@ -15,7 +15,7 @@ from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining import bits
 from streamfim.mining.bits import WEIGHT_BITS, WORD_BITS, RowTable
-from streamfim.mining.counting import WIDEST_BLOCK, BitBlock, bit_block, block_rows
+from streamfim.mining.block_counter import WIDEST_BLOCK, BitBlock, bit_block, block_rows
 from streamfim.mining.database import ConditionalDatabase
 from streamfim.mining.search import arena_limit
 from streamfim.mining.sweep import sweep

@@ -13,7 +13,7 @@ from streamfim.memory import shares
 from streamfim.memory.budget import KIB, MIB
 from streamfim.memory.ledger import SEARCH
 from streamfim.mining.bit_nodes import NEVER, merge_rows, open_bit_child
-from streamfim.mining.counting import BitBlock
+from streamfim.mining.block_counter import BitBlock
 from streamfim.mining.database import ALL, ConditionalDatabase, Goal, Prefix
 from streamfim.mining.list_nodes import NodeRows, open_rows, rows_of_child
 from streamfim.mining.nodes import (
@@ -111,7 +111,7 @@ class Searcher:
         """For the whole database, whose children threads then share out with `search_children`."""
         self.space.state[["depth", "next_root"]] = 0, 0
         status = _search(self.space, roots, self._reporter.goal, 0)
-        assert status in (_FINISHED, _PAUSED), "the plan checks that the whole problem fits"
+        assert status in (_FINISHED, _PAUSED), "the plan checks that the whole database fits"
         self.space.nodes["tail"][1] *= self.space.state["depth"][0]
 
     def place_root(self, block: BitBlock) -> None:

@@ -14,7 +14,7 @@ from streamfim.jit.types import NONE, U8, U32, WORD_PADDING
 from streamfim.memory import shares
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import SEARCH
-from streamfim.mining.counting import BitBlock
+from streamfim.mining.block_counter import BitBlock
 from streamfim.mining.database import ConditionalDatabase, Prefix
 from streamfim.mining.list_nodes import NodeRows
 from streamfim.mining.projection import HEADER, Grouping, Segments, as_baskets, gather_spans, load_limit

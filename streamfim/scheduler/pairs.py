@@ -11,7 +11,7 @@ from streamfim.dataset.local_dictionary import name_hashes
 from streamfim.jit.types import I64, U8
 from streamfim.memory.budget import MIB
 from streamfim.memory.ledger import BITSET
-from streamfim.mining.counting import SetCounter
+from streamfim.mining.counting import set_counter
 from streamfim.mining.database import ALL, ConditionalDatabase
 from streamfim.mining.sweep import sweep
 from streamfim.runtime.context import Context
@@ -149,7 +149,7 @@ def _hold(context: Context, bitsets: list[U8], tally: Tally) -> None:
 
 
 def _count(context: Context, tally: PairTally, shard: Shard, database: ConditionalDatabase, also: Sets | None) -> I64:
-    counter = None if also is None else SetCounter(context, also, database.items)
+    counter = None if also is None else set_counter(context, also, database)
 
     def visit(baskets: Sets, thread: int, chunk: int) -> None:
         tally.add(baskets, thread)
