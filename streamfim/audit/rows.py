@@ -47,6 +47,12 @@ def other_formats(evidence: Evidence) -> Misreading | None:
     return None
 
 
+def code_fence(evidence: Evidence) -> Misreading | None:
+    if not any(row[0].startswith("```") for row in evidence.facts.first_rows[:1] if row):
+        return None
+    return _refusal(f"{evidence.origin} starts with Markdown's ```. Take away that line, and the one at the end.", [])
+
+
 def heading(evidence: Evidence) -> Misreading | None:
     """A first row that is seen once, and is worded as a title or a header or is unlikely to be a basket."""
     head = evidence.filled(evidence.facts.first_rows[0]) if evidence.facts.first_rows else []
@@ -271,4 +277,4 @@ def _refusal(evidence: str, ways: list[Proposal]) -> Misreading:
     return Misreading(evidence, ways, AS_BASKETS)
 
 
-CHECKS = (other_formats, heading, flags, lengths, row_ids, padding, columns)
+CHECKS = (other_formats, code_fence, heading, flags, lengths, row_ids, padding, columns)

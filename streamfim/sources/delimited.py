@@ -20,7 +20,7 @@ from streamfim.sources.files import stamp
 from streamfim.sources.layout import Layout, columns_given, folded, kind_of, resolve
 from streamfim.sources.misreading import Misreading
 from streamfim.sources.reading import BLANK_ROWS, TITLE_ROWS, TOTALS_ROWS, Baskets, Chunks, Lines, Reading
-from streamfim.sources.shape import TextRows
+from streamfim.sources.shape import NUMBER, TextRows
 from streamfim.sources.stream import Stream
 from streamfim.sources.text import Chunk, TextFile
 
@@ -217,13 +217,18 @@ class _ChunkReader:
                 yield Baskets(rows, keep_empty=self._reading.keeps_rows)
 
     def _data_rows(self, rows: Tokens) -> Iterator[Tokens]:
-        """The stretches between repeated headers, and totals that are labelled in an ignored column."""
+        """The stretches between repeated headers, and totals that are labelled in the first column."""
         layout, first, is_other = self._layout, cells.column_of(rows, 0), np.zeros(rows.size, np.bool_)
         if self._has_header and len(layout.names) > 1:
             is_other = cells.is_any_of(first, [layout.names[0], _MARK + layout.names[0]])
             is_other &= cells.is_any_of(cells.column_of(rows, 1), layout.names[1:2])
         if 0 in layout.ignored:
             is_other |= cells.is_any_of(first, _TOTALS)
+        elif layout.kind == "table" and not self._reading.keeps_rows:
+            for row in np.flatnonzero(cells.is_any_of(first, _TOTALS)).tolist():
+                # A category may be called Total too, but a row of sums has only numbers and gaps.
+                sums = rows.row(row)[1:]
+                is_other[row] |= any(sums) and not all(sums) and all(map(NUMBER.fullmatch, filter(None, sums)))
         self._reading.skip(TOTALS_ROWS, int(is_other.sum()))
         edges = [-1, *np.flatnonzero(is_other).tolist(), rows.size]
         return (rows.slice(before + 1, after) for before, after in pairwise(edges) if before + 1 < after)
