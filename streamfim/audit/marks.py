@@ -42,6 +42,11 @@ def joined(parts: list[Marks]) -> Marks:
     return marks
 
 
+def has_any(text: bytes, separators: str) -> bool:
+    """Most dictionaries have none of the marks, and searching bytes for one costs next to nothing."""
+    return any(mark.encode() in text for mark in {*separators, *"".join(PAIRS)})
+
+
 def marks_of(names: Spans, counts: I64, separators: str) -> Marks:
     """`names` lie side by side."""
     marks = {}
@@ -59,7 +64,6 @@ def _last(names: Spans) -> str:
 
 
 def _marked_names(names: Spans, separators: str) -> Iterator[tuple[str, Bools]]:
-    # Most dictionaries have none of the marks, and searching bytes for one costs next to nothing.
     text = names.data.tobytes()
 
     def times(mark: str) -> I64:

@@ -23,6 +23,7 @@ from streamfim.scratch.partitions import MOST_PARTITIONS, Partition, Partitions,
 from streamfim.scratch.spool import Block, Entry, Index, Spool
 
 _BYTES_PER_RECORD_BYTE = 12
+_SHOWN_CHARACTERS = 100
 
 
 def counted_names(block: Block) -> tuple[Spans, I64]:
@@ -105,6 +106,25 @@ def frequent(context: Context, totals: Spool, min_count: int, kind: pa.DataType)
             counts.append(all_counts[kept])
     check_item_table(context, items, text_bytes)
     return pa.concat_arrays(names), np.concatenate(counts)
+
+
+def shown(names: Spans, kind: pa.DataType) -> list[str]:
+    """A few names as text, cut short for a message."""
+    if pa.types.is_integer(kind):
+        return list(map(str, names.to_arrow(kind).to_pylist()))
+    return [names.text(at)[:_SHOWN_CHARACTERS] for at in range(names.size)]
+
+
+def leading(context: Context, totals: Spool, min_count: int, kind: pa.DataType) -> list[tuple[str, int]]:
+    """The few names that reach `min_count`, as they are shown, with their counts."""
+    found: list[tuple[str, int]] = []
+    for entry in totals.index:
+        counts, text, lengths = totals.read(entry, widen=False)
+        if int(counts.max(initial=0)) >= min_count:
+            kept = np.flatnonzero(counts >= min_count)
+            names = Spans.packed(text, offsets_of(lengths)).take(kept)
+            found += zip(shown(names, kind), counts[kept].tolist(), strict=True)
+    return found
 
 
 def hold_item_table(context: Context, names: pa.Array, owner: object) -> None:

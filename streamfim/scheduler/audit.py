@@ -40,4 +40,8 @@ def audit_reading(executor: Executor, options: Options, read: Input, items: Name
 
 
 def _marks(context: Context, totals: Spool, separators: str) -> marks.Marks:
-    return marks.joined([marks.marks_of(*counted_names(block), separators) for block in totals])
+    found = marks.Marks()
+    for entry in totals.index:
+        if marks.has_any(totals.read(entry, widen=False)[1].tobytes(), separators):
+            found = marks.joined([found, marks.marks_of(*counted_names(totals.read(entry)), separators)])
+    return found

@@ -92,7 +92,8 @@ class Encoder:
         self._lock = threading.Lock()
         self._next_estimate = 64 * MIB
         self._is_trial = purpose.is_trial
-        self._sampler, self._first_baskets = RowSampler(), FirstBaskets(self._reading)
+        self._first_baskets = FirstBaskets(self._reading)
+        self._sampler: RowSampler | None = None
 
     def read(self) -> None:
         profile = self._context.profile
@@ -123,7 +124,8 @@ class Encoder:
             while dictionaries:
                 dictionaries.pop().close()
         totals = self.totals
-        totals.sample, totals.first_baskets = self._sampler.sample(), self._first_baskets.baskets
+        totals.first_baskets = self._first_baskets.baskets
+        totals.sample, self._sampler = self._sampler.sample() if self._sampler else RowSample(), None
         totals.map_usage = self._item_map.usage if self._item_map else None
         if self._early_filter and totals.longest <= _LONGEST_TO_HASH_EARLY:
             totals.bitset = self._early_filter.bitset(self._reading.options.threshold(totals.baskets))
@@ -175,8 +177,9 @@ class Encoder:
         facts = self._reading.facts
         with self._lock:
             self._first_baskets.offer(chunk, key)
-            if facts.is_layout_assumed and isinstance(chunk, Baskets):
-                self._sampler.add(chunk.rows, pa.types.is_integer(facts.kind))
+            if facts.is_layout_assumed and isinstance(chunk, Baskets) and chunk.rows.names.size:
+                self._sampler = self._sampler or RowSampler(pa.types.is_integer(facts.kind))
+                self._sampler.add(chunk.rows)
 
     def _with_classes_only(self, chunk: Baskets) -> Baskets:
         if CLASS not in chunk.columns or (has_class := chunk.columns[CLASS].lengths > 0).all():

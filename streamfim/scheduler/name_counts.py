@@ -1,5 +1,6 @@
 """Adding up a column's local dictionaries, on all workers, into a count for each name."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,9 @@ from streamfim.dataset.item_dictionary import ItemDictionary
 from streamfim.scheduler.executor import Executor
 from streamfim.scratch.spool import Spool
 
-_COMMONEST, _MOST_TIED, _SHOWN_CHARACTERS = 5, 50, 100
+_COMMONEST = 5
+_MOST_TIED = 50
+"""Only so many names are fetched, which keeps them small beside any budget."""
 
 
 @dataclass
@@ -62,7 +65,5 @@ class NameCounts:
         min_count += self.frequent(min_count) > _MOST_TIED
         if not self.frequent(min_count):
             return {}
-        found = self.dictionary(executor, min_count, 0)
-        names = found.names.to_pylist()
-        order = np.argsort(-found.counts, kind="stable")[:_COMMONEST]
-        return {str(names[at])[:_SHOWN_CHARACTERS]: int(found.counts[at]) for at in order}
+        parts = executor.gather(item_counts.leading, self.totals, min_count, self.name_type)
+        return dict(sorted(itertools.chain(*parts), key=lambda pair: (-pair[1], pair[0]))[:_COMMONEST])

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamfim.arrays.spans import Spans, Tokens
+from streamfim.dataset.item_counts import shown
 from streamfim.scratch.spool import Key
 from streamfim.sources import cells
 from streamfim.sources.reading import Baskets, Lines, Reading
-from streamfim.sources.row_sample import cells_of
 
 SHOWN_ITEMS = 8
 _BASKETS = 3
@@ -54,9 +54,5 @@ class FirstBaskets:
     def _items(self, names: Spans) -> list[str]:
         kind = self._reading.facts.kind
         names = names.take(np.flatnonzero(names.lengths[:_CELLS])[: 4 * SHOWN_ITEMS])
-        names = self._reading.cleaner.items(Spans.packed(*names.gather()), kind)
-        if pa.types.is_integer(kind):
-            texts = list(map(str, names.take(np.flatnonzero(names.lengths)).to_arrow(kind).to_pylist()))
-        else:
-            texts = cells_of(Tokens(names, np.array([0, names.size])), 0, names.size, are_integers=False)
+        texts = shown(self._reading.cleaner.items(Spans.of_texts(shown(names, kind)), pa.string()), pa.string())
         return list(dict.fromkeys(filter(None, texts)))[: SHOWN_ITEMS + 1]

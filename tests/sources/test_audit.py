@@ -103,6 +103,15 @@ def test_what_no_option_reads_is_refused_with_its_cause(name, cause):
     assert not printed(message)
 
 
+def test_a_pasted_code_fence_is_not_a_basket(write):
+    assert "Markdown" in refusal(write("pasted.csv", f"```csv\n{text_of(BASKETS)}```\n"))
+
+
+def test_a_tables_row_of_sums_is_skipped_but_not_a_category_called_total(write):
+    found = streamfim.mine(write("fuel.csv", "brand,kind,litres\nTotal,petrol,4\nBP,,5\nTotal,,9\n"), layout="table")
+    assert (found.report.baskets, spelt(found)["brand=Total"]) == (2, 1)
+
+
 def test_a_no_break_space_is_a_space():
     assert itemsets_of(streamfim.mine(SAMPLES / "nbsp.csv", min_count=2)) == answer()
 
@@ -214,6 +223,7 @@ def test_init_writes_the_one_reading_that_fits_and_lists_several(write):
         ["NA", "EU", "APAC", "LATAM", "null", "-"],
         ["salt, coarse", "Smith, J", "tea", "jam", "oat", "rye"],
         [str(number) for number in range(40)],
+        [f"https://shop.example/{'aisle/' * 20}{name}" for name in "abcdef"],
         [f"SKU{number:04}" for number in range(3000)],
     ],
 )
