@@ -32,9 +32,5 @@ def open_rows(text: TextFile) -> Callable[[Chunk], Chunks] | None:
         return None
     if np.diff(lists.offsets).max() < 2:
         return None
-    if not options.layout:
-        raise InputError(
-            f"Each line of {text.name} is a list in brackets. Give --layout baskets to read them as lists."
-        )
     text.separator, text.quoting = _NO_SEPARATOR, "none"
     return packed.reader_of(text.reading, text.name, ["a list"], 0, packing)

@@ -179,6 +179,4 @@ def test_null_lists_and_repeated_headers_are_counted(write):
 @pytest.mark.parametrize("writer", ["list", "tuple", "numpy", "r"])
 def test_a_list_on_each_line(write, writer):
     path = write("in.txt", "".join(WRITERS[writer](basket) + "\n" for basket in [[], *BASKETS]))
-    with pytest.raises(InputError, match="--layout baskets"):
-        streamfim.mine(path)
-    assert_read_as([[], *BASKETS], path, layout="baskets")
+    assert_read_as([[], *BASKETS], path)
