@@ -35,3 +35,7 @@ def did_you_mean(word: str, choices: Iterable[str], most: int = 3) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, most)
     return f" Did you mean {' or '.join(repr(by_folded[name]) for name in nearest)}?" if nearest else ""
+
+
+def unreadable(file: str, error: OSError) -> InputError:
+    return InputError(f"Cannot read {file}: {error.strerror or error}.")

@@ -1,6 +1,7 @@
 """Readying a process for a job, before numba and Arrow are loaded: its budget, its kernels and its plug-in."""
 
 import importlib
+from collections.abc import Callable
 
 from streamfim.jit.precompile import precompile
 from streamfim.memory.budget import Budget
@@ -12,12 +13,14 @@ forced_working_bytes: int | None = None
 """For tests: passes size themselves as if this were all their memory, so that tiny inputs spill."""
 
 
-def prepare(options: Options, owns_process: bool) -> tuple[Budget, int]:
+def prepare(
+    options: Options, owns_process: bool, before_compiling: Callable[[], None] = lambda: None
+) -> tuple[Budget, int]:
     """The budget, and the resident bytes that lie outside it."""
     outside = 0 if owns_process else resident_bytes()
     budget = Budget.divide(options.memory, options.threads, forced_working_bytes)
     plug_in = _plug_in_package(options.store)
-    if not budget.is_roomy and not precompile(budget.total, budget.threads, plug_in):
+    if not budget.is_roomy and not precompile(budget.total, budget.threads, plug_in, before_compiling):
         budget = budget.with_compiler()
     if plug_in:
         # Loaded now, so that the budget allows for whatever it imports.

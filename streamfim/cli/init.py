@@ -16,7 +16,7 @@ from streamfim.sources.misreading import Misreading
 
 def job_for(command: str, given: dict[str, Any]) -> str:
     job, budget = Job.of(command, given), Budget.divide(None, 1)
-    inputs = files.expand(job.input)
+    inputs = files.expand(job.input, Budget.divide(job.memory, 1))
     try:
         read = advice.read_start(job, inputs, budget)
         what, first_baskets = "; ".join(read.facts.descriptions), read.first_baskets

@@ -20,6 +20,7 @@ from streamfim.results.result_set import ResultSet
 from streamfim.runtime.context import Context
 from streamfim.scheduler.executor import Executor
 from streamfim.sources import files
+from streamfim.sources.listing import held_bytes
 from streamfim.sources.misreading import Misreading
 from streamfim.sources.source import PythonObject, Source
 from streamfim.stores import store_named
@@ -80,7 +81,7 @@ def _less_the_file_list(budget: Budget, job: Job, inputs: list[str], owns_proces
     """The list is held throughout, so the passes size themselves by what it leaves."""
     # A command's budget has already been cut by what its process holds, and so by the list itself.
     lists = (not owns_process) + _LISTS_IN_A_CHECKPOINT * bool(job.work_dir)
-    size = (lists * files.held_bytes(inputs) + files.BYTES_PER_FILE_READ * len(inputs)) // MIB * MIB
+    size = (lists * held_bytes(inputs) + files.BYTES_PER_FILE_READ * len(inputs)) // MIB * MIB
     capacity = budget.capacity - size
     if capacity < budget.capacity * (1 - shares.FILE_LIST):
         what = f"the list of {len(inputs):,} input files"

@@ -9,11 +9,10 @@ import yaml
 
 from streamfim.config.commands import BASKET_OPTIONS, COMMANDS
 from streamfim.config.job import parse
-from streamfim.errors import InputError, did_you_mean
+from streamfim.errors import InputError, did_you_mean, unreadable
 from streamfim.options.options import OPTIONS, SECTIONS
 from streamfim.options.values import File, OneOf, Text
 from streamfim.results.destination import check_writable
-from streamfim.sources.files import unreadable
 
 _RIVALS = ({"min_support", "min_count"}, {"input", "itemsets"}, {"header", "no_header"})
 

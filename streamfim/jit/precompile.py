@@ -12,7 +12,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import util
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from typing import Any
 from streamfim.errors import StreamfimError
 from streamfim.jit import cache
 from streamfim.memory.budget import MIB
+from streamfim.memory.process import return_freed_memory
 
 _OWN_PACKAGES = ("streamfim", "streamfim.backends")
 """In a checkout the second does not lie inside the first."""
@@ -30,7 +31,7 @@ _SLOWEST = "streamfim.mining.search"
 _checked: set[str] = set()
 
 
-def precompile(memory: int, threads: int, plug_in: str | None = None) -> bool:
+def precompile(memory: int, threads: int, plug_in: str | None, before_compiling: Callable[[], None]) -> bool:
     """Fill the cache with every kernel of streamfim, and of a plug-in's package.
 
     Returns False if kernels cannot be cached, with this numba or on this disk.
@@ -41,6 +42,8 @@ def precompile(memory: int, threads: int, plug_in: str | None = None) -> bool:
     while (cold := [module for module in modules if not _is_compiled(module)]) and cold != before:
         if cache.read(_manifest(cold[0])) == b"null":
             return False
+        before_compiling()
+        return_freed_memory()
         cache.announce_compiling()
         _run_children([cold[:1], cold[1:]] if children == 2 and len(cold) > 1 else [cold], most_bytes)
         before = cold

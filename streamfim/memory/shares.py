@@ -70,7 +70,8 @@ HELD_TOGETHER = {
 # far less, so nothing is kept free for them. One that needs more than is left is refused, with a budget that would do.
 
 ITEM_TABLE = 0.5
-FILE_LIST = 0.8
+FILE_LIST, LISTING = 0.8, 0.5
+"""What a run holds for its input files, and any one list that is made while they are found."""
 TEXT_COLUMNS = 0.8
 SPARSE_COPY = 0.25
 LONGEST_LINE = 1 / 8

@@ -7,12 +7,11 @@ from typing import Any
 import jinja2
 import yaml
 
-from streamfim.errors import InputError
+from streamfim.errors import InputError, unreadable
 from streamfim.escapes import printable
 from streamfim.memory.budget import format_bytes
 from streamfim.report import charts, tables
 from streamfim.results.destination import check_writable, replacing
-from streamfim.sources.files import unreadable
 
 _MOST_PASSES_LISTED = 200
 

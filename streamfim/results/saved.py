@@ -16,7 +16,7 @@ from streamfim.arrays.sets import Sets
 from streamfim.arrays.spans import Spans, check_lengths
 from streamfim.dataset import item_counts
 from streamfim.dataset.item_dictionary import ItemDictionary
-from streamfim.errors import InputError
+from streamfim.errors import InputError, unreadable
 from streamfim.jit.types import I64, U32, I64Matrix
 from streamfim.memory.ledger import BUFFERS
 from streamfim.options.options import MEASURES
@@ -25,7 +25,7 @@ from streamfim.results.metadata import LaterFormat, Metadata
 from streamfim.results.rows import BYTES_PER_ITEM_ID, ResultRows, piece_items, sort_sets, take_sets
 from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
-from streamfim.sources.files import stamp, unreadable
+from streamfim.sources.files import stamp
 from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())

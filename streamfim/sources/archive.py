@@ -7,13 +7,13 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
 
-from streamfim.errors import InputError
+from streamfim.errors import InputError, unreadable
 from streamfim.memory import shares
 from streamfim.memory.budget import Budget, format_bytes
 from streamfim.memory.ledger import BUFFERS
 from streamfim.runtime.context import Context
 from streamfim.sources import compression, parquet
-from streamfim.sources.files import is_visible, unreadable
+from streamfim.sources.listing import is_visible
 from streamfim.sources.stream import Stream
 
 MAGIC = (b"PK\x03\x04", b"PK\x05\x06")

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from streamfim import system
-from streamfim.errors import InputError
+from streamfim.errors import InputError, unreadable
 from streamfim.memory.budget import MIB
 from streamfim.runtime.context import Context
 from streamfim.sources import compression
-from streamfim.sources.files import STANDARD_INPUT, stamp, unreadable
+from streamfim.sources.files import STANDARD_INPUT, stamp
 
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or has a password. Save it as plain .xlsx, or as CSV",

@@ -1,5 +1,6 @@
 """Which files a folder or a glob stands for."""
 
+import dataclasses
 import glob
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamfim
+from streamfim.memory.budget import Budget
 from streamfim.sources import files
 from tests.runtime.test_budget import peak_of
 from tests.support import COMMAND, MIB, spelt
 
+BUDGET = Budget.divide(240 * MIB, 1)
 DATA = ["a.csv", "b.txt", "year=1/c.csv", "year=1/deep/d.csv", "_year=2/e.csv"]
 NOT_DATA = ["_SUCCESS", "_old.csv", ".a.csv", "README.csv", "_temporary/0/f.csv", "year=1/_temporary/g.csv"]
 
@@ -25,15 +28,17 @@ def test_a_glob_skips_what_a_folder_skips(write, tmp_path, monkeypatch, pattern)
     monkeypatch.chdir(tmp_path)
     matches = set(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     expected = [path for path in map(Path, DATA) if matches & {path, *path.parents}]
-    assert sorted(map(Path, files.expand([pattern]))) == sorted(expected)
-    assert sorted(map(Path, files.expand([f"{tmp_path}/{pattern}"]))) == sorted(tmp_path / path for path in expected)
+    assert sorted(map(Path, files.expand([pattern], BUDGET))) == sorted(expected)
+    assert sorted(map(Path, files.expand([f"{tmp_path}/{pattern}"], BUDGET))) == sorted(
+        tmp_path / path for path in expected
+    )
 
 
 @pytest.mark.parametrize("pattern", ["_temporary/*/*.csv", "_*.csv", "_old.csv", "_temporary"])
 def test_a_hidden_name_that_is_typed_is_meant(write, tmp_path, pattern):
     for name in DATA + NOT_DATA:
         write(name, "tea\n")
-    assert len(files.expand([f"{tmp_path}/{pattern}"])) == 1
+    assert len(files.expand([f"{tmp_path}/{pattern}"], BUDGET)) == 1
 
 
 @pytest.mark.parametrize("pattern", ["", "**", "**/*.csv", "*"])
@@ -81,5 +86,11 @@ def test_the_list_of_files_is_paid_for_from_the_budget(many_files, tmp_path):
 
 
 def test_a_list_that_the_budget_cannot_hold_is_refused(many_files):
-    with pytest.raises(streamfim.LimitError, match=r"list of [\d,]+ input files. Use --memory"):
+    with pytest.raises(streamfim.LimitError, match=r"list of (over )?[\d,]+ input files. Use --memory"):
         streamfim.mine(many_files.joinpath(*["..", many_files.name] * 7), memory="240MiB")
+
+
+@pytest.mark.parametrize("ending", ["", "/*.csv", "/**"])
+def test_listing_stops_as_soon_as_the_budget_is_spent(many_files, ending):
+    with pytest.raises(streamfim.LimitError, match=r"list of over \d{3} input files"):
+        files.expand([f"{many_files}{ending}"], dataclasses.replace(BUDGET, capacity=MIB))
