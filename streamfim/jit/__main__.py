@@ -15,6 +15,7 @@ _ARROW_BYTES = 45 << 20
 def main(most_bytes: int, modules: list[str]) -> None:
     from streamfim.jit.kernel import Kernel
 
+    _collect_after_each_function()
     gc.freeze()
     gc.set_threshold(20_000)
     for module in modules:
@@ -26,6 +27,20 @@ def main(most_bytes: int, modules: list[str]) -> None:
         write_manifest(module, [kernel.entry for kernel in kernels] if is_cached else None)
         if not is_cached or resident_bytes() + _ARROW_BYTES * ("pyarrow" not in sys.modules) > most_bytes:
             return
+
+
+def _collect_after_each_function() -> None:
+    """numba leaves its intermediate code in reference cycles, which the least budget has no room for."""
+    from numba.core import event
+
+    class Collector(event.Listener):
+        def on_start(self, happening: object) -> None:
+            pass
+
+        def on_end(self, happening: object) -> None:
+            gc.collect(1)
+
+    event.register("numba:compile", Collector())
 
 
 keep_lean()

@@ -25,9 +25,9 @@ from streamfim.memory.process import return_freed_memory
 _OWN_PACKAGES = ("streamfim", "streamfim.backends")
 """In a checkout the second does not lie inside the first."""
 _COMPILER_PACKAGES = ("numba", "llvmlite", "numpy")
-_PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 28 * MIB, 230 * MIB, 14 * MIB
+_PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 32 * MIB, 220 * MIB, 22 * MIB
 _SLOWEST = "streamfim.mining.search"
-"""It takes a third of the time, so it gets a child to itself if there are two."""
+"""It takes the most memory too, so it goes first, in a child that has compiled nothing else."""
 _checked: set[str] = set()
 
 
@@ -45,7 +45,7 @@ def precompile(memory: int, threads: int, plug_in: str | None, before_compiling:
         before_compiling()
         return_freed_memory()
         cache.announce_compiling()
-        _run_children([cold[:1], cold[1:]] if children == 2 and len(cold) > 1 else [cold], most_bytes)
+        _run_children([cold[first::children] for first in range(min(children, len(cold)))], most_bytes)
         before = cold
     return not cold
 
