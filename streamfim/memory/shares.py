@@ -77,5 +77,7 @@ SPARSE_COPY = 0.25
 LONGEST_LINE = 1 / 8
 """For each thread's line, of that thread's part."""
 PARQUET_PAGES, PARQUET_FOOTER = 0.5, 0.65
+ARCHIVE_TABLES = 0.4
+"""A zip archive's directory, or a workbook's texts and styles."""
 COMPRESSION_WINDOW = 0.4
 """Only for the advice, so that the budget which it names has room for the read too."""

@@ -38,9 +38,9 @@ class _ArchiveFile(io.FileIO):
     def read(self, size: int | None = -1, /) -> bytes:
         self.longest_read = max(self.longest_read, size or 0)
         needs = _BYTES_PER_DIRECTORY_BYTE * (size or 0)
-        if self.budget and needs > shares.COMPRESSION_WINDOW * self.budget.capacity:
+        if self.budget and needs > shares.ARCHIVE_TABLES * self.budget.capacity:
             what = f"the directory of {self.name}, which takes {format_bytes(needs)}"
-            raise self.budget.shortage(what, needs, shares.COMPRESSION_WINDOW, "unpack the archive")
+            raise self.budget.shortage(what, needs, shares.ARCHIVE_TABLES, "unpack the archive")
         return super().read(size)
 
 

@@ -48,9 +48,9 @@ def opened(reading: Reading, parts: zipfile.ZipFile, name: str) -> Iterator["Wor
         for pattern, factor in _HELD_PARTS.items()
         if re.search(pattern, entry.filename)
     )
-    if needs > shares.COMPRESSION_WINDOW * budget.capacity - _LIBRARY_BYTES:
+    if needs > shares.ARCHIVE_TABLES * budget.capacity - _LIBRARY_BYTES:
         what = f"the shared texts and styles of {name}, which take up to {format_bytes(needs)}"
-        raise budget.shortage(what, needs + _LIBRARY_BYTES, shares.COMPRESSION_WINDOW, "save the sheet as CSV")
+        raise budget.shortage(what, needs + _LIBRARY_BYTES, shares.ARCHIVE_TABLES, "save the sheet as CSV")
     with reading.context.ledger.reserve(BUFFERS, needs + _LIBRARY_BYTES):
         with archive.translating_errors(name, _DAMAGE):
             workbook = Workbook(reading, parts, name)
