@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfim.arrays.spans import Spans, Tokens, bounds, name_key
+from streamfim.arrays.spans import Spans, Tokens, bounds, name_key, word_at
 from streamfim.jit.intrinsics import MIXER, folded_product, shift_right
 from streamfim.jit.kernel import helper, kernel, large_helper
 from streamfim.jit.types import U8, I64Matrix, unsigned
@@ -22,7 +22,6 @@ SLOTS = 1 << _SLOT_BITS
 MOST_CELLS, _CELL_BYTES = 64, 100
 """What is kept of a row and of a cell, which holds a sample to a few MiB."""
 _SLOT_BYTES = MOST_CELLS * _CELL_BYTES
-_RANKED_BYTES = 48
 _HASH, _TIE_BREAK, _TIMES, _WIDTH = range(4)
 _HASHES = 1 << 64 - _SLOT_BITS
 
@@ -148,12 +147,14 @@ def _sample(rows: Tokens, slots: _Slots) -> None:
         end = bounds(rows.names, stop - 1)[1]
         if start >= end:
             continue
-        slot, rank = _rank(name_key(data, start, first_end))
+        key = name_key(data, start, first_end)
+        slot, rank = _rank(key)
         if rank == figures[unsigned(SLOTS + slot), _HASH]:
             figures[unsigned(SLOTS + slot), _TIMES] += 1
         elif rank < figures[unsigned(SLOTS + slot), _HASH]:
             _offer(slots, SLOTS + slot, rank, 0, rows.names, first, first + 1)
-        # A row is ranked by its start and its length. Only the few that rank well are hashed whole.
-        slot, rank = _rank(name_key(data, start, min(end, start + _RANKED_BYTES)) + end - start)
+        # A row is ranked by its first cell, its length and two words. Only the few that rank well are hashed whole.
+        words = word_at(data, first_end, end) * MIXER + word_at(data, max(start, end - 8), end)
+        slot, rank = _rank((key + end - start) * MIXER + words)
         if rank <= figures[unsigned(slot), _HASH]:
             _offer(slots, slot, rank, name_key(data, start, end), rows.names, first, stop)
