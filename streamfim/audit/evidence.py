@@ -8,6 +8,7 @@ from functools import cached_property
 from streamfim.audit.marks import Marks
 from streamfim.dataset.cleaning import normalised_texts
 from streamfim.options.options import Options
+from streamfim.sources.layout import column_word
 from streamfim.sources.reading import Facts
 from streamfim.sources.row_sample import RowSample
 from streamfim.sources.shape import Column, TextRows
@@ -36,6 +37,13 @@ class Evidence:
         names = normalised_texts(cells, self.options.fold_case)
         counts = self.look_up(names)
         return [counts.get(name, 0) for name in names]
+
+    def kept_columns(self, number: int) -> list[str]:
+        """The first columns that are not left out, as an option takes them."""
+        facts = self.facts
+        names = [*facts.names, *[""] * (len(facts.ignored) + number)]
+        kept = [column for column in range(len(names)) if column not in facts.ignored]
+        return [column_word(names, column, by_name=False) for column in kept[:number]]
 
     def filled(self, row: list[str]) -> list[str]:
         """Without the cells that are empty or missing."""

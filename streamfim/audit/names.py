@@ -59,15 +59,21 @@ def other_separators(evidence: Evidence) -> Misreading | None:
         is_list = mark != WHITESPACE and _fills_rows(evidence, mark)
         if is_list or _outvotes(evidence, mark):
             holding, used = evidence.marks[mark], NAMES.get(str(facts.separator), repr(facts.separator))
-            ways = [_parted_by(mark)] * facts.is_separator_chosen
-            stated = {"separator": mark} if facts.is_separator_chosen else {}
             return Misreading(
                 f"{evidence.origin} was cut at {used}, but its items still hold {NAMES[mark]}: "
                 f"{holding.entries:,} in its {evidence.baskets:,} baskets do, such as {holding.example!r}.",
-                ways + [Proposal("a list in each row", {"item_column": "1"} | stated)] * is_list,
+                _with_mark(evidence, mark, is_list),
                 facts.as_options(),
             )
     return None
+
+
+def _with_mark(evidence: Evidence, mark: str, is_list: bool) -> list[Proposal]:
+    facts = evidence.facts
+    # Another separator would move the columns that are left out, and take items with them.
+    may_change = facts.is_separator_chosen and not facts.ignored
+    lists = {"item_column": evidence.kept_columns(1)[0]} | ({"separator": mark} if may_change else {})
+    return [_parted_by(mark)] * may_change + [Proposal("a list in each row", lists)] * is_list
 
 
 def _fills_rows(evidence: Evidence, mark: str) -> bool:

@@ -5,12 +5,11 @@ do otherwise. A few rows can show any pattern by chance, so each has a least num
 """
 
 import re
-from itertools import count
 
 from streamfim.audit.evidence import Evidence
 from streamfim.sources import proposals, shape
 from streamfim.sources.guard import AS_BASKETS
-from streamfim.sources.layout import column_word, listed
+from streamfim.sources.layout import listed
 from streamfim.sources.misreading import Misreading, Proposal
 from streamfim.sources.row_sample import MOST_CELLS
 from streamfim.sources.shape import CODE, Column, Grid
@@ -88,7 +87,8 @@ def flags(evidence: Evidence) -> Misreading | None:
         return None
     values = set().union(*(column.values for column in columns))
     is_plain = values <= shape.TRUE | shape.FALSE and bool(values & shape.TRUE) and bool(values & shape.FALSE)
-    if not is_plain and not (len(rows) >= _MANY_ROWS and Grid(rows[0], rows).is_onehot and _repeating(rows) > 0.5):
+    is_sparse = 2 * sum(cell.lower() in shape.FALSE for row in rows for cell in row) > len(rows) * len(columns)
+    if not is_plain and not (len(rows) >= _MANY_ROWS and is_sparse and Grid(rows[0], rows).is_onehot):
         return None
     return _refusal(
         f"The rows of {evidence.origin}, such as {listed(rows[0])}, hold flags or counts, not items.",
@@ -203,7 +203,8 @@ def _has_columns(evidence: Evidence) -> str | None:
         is_confined = 2 * len(set().union(*(one.distinct for one in columns))) > sum(
             len(one.distinct) for one in columns
         )
-        if _repeating(rows) > _NEARLY_ALL or (is_varied and is_confined and _repeating(rows)):
+        differ = any(column.distinct != columns[0].distinct for column in columns)
+        if (differ and _repeating(rows) > _NEARLY_ALL) or (is_varied and is_confined and _repeating(rows)):
             return "they are of one width, and have the same value in several places"
     return None
 
@@ -262,15 +263,9 @@ def _for_columns(evidence: Evidence, has_header: bool = False) -> list[Proposal]
 
 
 def _without_first(evidence: Evidence, cells: int = 1) -> list[Proposal]:
-    """Leaves out the first columns that are still read."""
-    facts = evidence.facts
-    kept = (column for column in count() if column not in facts.ignored)
-    names = [*facts.names, *[""] * (len(facts.ignored) + cells)]
-    words = [column_word(names, next(kept), by_name=False) for _ in range(cells)]
     # Python's rows become a frame once they have columns, and a frame's layout is never assumed.
-    return [
-        Proposal("baskets after leading columns", {"ignore_column": words} | ({} if facts.separator else AS_BASKETS))
-    ]
+    stated = {} if evidence.facts.separator else AS_BASKETS
+    return [Proposal("baskets after leading columns", {"ignore_column": evidence.kept_columns(cells)} | stated)]
 
 
 def _refusal(evidence: str, ways: list[Proposal]) -> Misreading:

@@ -31,9 +31,11 @@ def for_columns(grid: Grid) -> list[Proposal]:
     lines, has_ids = _lines(grid, _named_keys(grid) or _likely_keys(grid), _likely_items(grid)), bool(_ids(grid))
     if len(grid.head) == 2:
         return [_baskets(grid)] if has_ids and grid.is_ragged else lines or [_baskets(grid), _table(grid)]
+    # Read as order lines, such rows would lose all their items but one.
     if grid.is_ragged or (grid.is_padded and grid.shares_values):
-        return lines or [_baskets(grid)]
-    return [*lines, *([_baskets(grid)] if grid.shares_values and grid.has_header else []), _table(grid)]
+        return [_baskets(grid)]
+    may_be_baskets = grid.shares_values and (grid.has_header or _starts_with_codes(grid))
+    return [*([_baskets(grid)] if may_be_baskets else lines), _table(grid)]
 
 
 def _word(grid: Grid, column: int) -> str:
@@ -65,6 +67,11 @@ def _ids(grid: Grid) -> list[int]:
     ]
 
 
+def _starts_with_codes(grid: Grid) -> bool:
+    """Such as dates or customers, before items that are words."""
+    return grid.columns[0].has_codes and all(column.has_words for column in grid.columns[1:2])
+
+
 def _onehot(grid: Grid) -> Proposal:
     others = [
         at
@@ -84,8 +91,9 @@ def _table(grid: Grid) -> Proposal:
 
 
 def _baskets(grid: Grid) -> Proposal:
+    ignored = _ids(grid) or [0] * _starts_with_codes(grid)
     stated: Changes = {"layout": "baskets"} if grid.has_names else {}
-    return Proposal("one basket a row", stated | _with_header(grid) | _ignoring(grid, _ids(grid)))
+    return Proposal("one basket a row", stated | _with_header(grid) | _ignoring(grid, ignored))
 
 
 def _lists(grid: Grid) -> Iterator[Proposal]:

@@ -152,6 +152,7 @@ def padded(baskets, word):
         lambda baskets: padded(baskets, "EMPTY"),
         lambda baskets: [[f"{at * 2654435761 % 2**32:08x}", *basket] for at, basket in enumerate(baskets, 1)],
         lambda baskets: [[len(basket), *basket] for basket in baskets],
+        lambda baskets: [[f"2026-01-0{1 + at % 9}", *basket] for at, basket in enumerate(baskets)],
         lambda baskets: [["Products"], *baskets],
         lambda baskets: [["Einkäufe im März der Filiale Nord"], *baskets],
         lambda baskets: [["Kasse"], [], *baskets],
@@ -167,6 +168,11 @@ def test_larger_exports_lead_to_their_baskets(write, dress):
     baskets = shop(400)
     found = followed(write("export.csv", text_of(dress(baskets))))
     assert list(map(itemsets_of, found)) == [oracle.itemsets(baskets, 2)]
+
+
+def test_a_list_after_an_id_and_a_tab(write):
+    text = "".join(f"{at}\t{','.join(basket)}\n" for at, basket in enumerate(BASKETS))
+    assert list(map(itemsets_of, followed(write("lists.txt", text)))) == [answer()]
 
 
 def test_the_key_is_not_a_time_or_an_owner(tmp_path):
