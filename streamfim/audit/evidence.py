@@ -13,6 +13,15 @@ from streamfim.sources.reading import Facts
 from streamfim.sources.row_sample import RowSample
 from streamfim.sources.shape import Column, TextRows
 
+FEW_ROWS = 5
+"""Enough for a pattern in cells that also look different from items."""
+SOME_ROWS = 8
+"""Enough for row numbers among numbered items: so many random cells are seldom all different and consecutive."""
+MANY_ROWS = 20
+"""Enough for a pattern in cells that look like items."""
+NEARLY_ALL = 0.9
+"""Leaves room for a header, totals and the odd faulty row."""
+
 
 @dataclass
 class Evidence:
@@ -65,6 +74,15 @@ class Evidence:
         widths = Counter(map(len, self.rows))
         usual = max(widths, key=lambda width: (widths[width], width), default=0)
         return [row for row in self.rows if len(row) == usual]
+
+    @property
+    def is_one_width(self) -> bool:
+        return bool(self.rows) and len(self.usual_rows) >= NEARLY_ALL * len(self.rows)
+
+    @property
+    def head(self) -> list[str]:
+        """The first row that was read as a basket."""
+        return self.filled(self.facts.first_rows[0]) if self.facts.first_rows else []
 
     @cached_property
     def columns(self) -> list[Column]:

@@ -6,7 +6,8 @@ do otherwise. A few rows can show any pattern by chance, so each has a least num
 
 import re
 
-from streamfim.audit.evidence import Evidence
+from streamfim.audit.columns import differ_in_length, share_repeating, why_columns
+from streamfim.audit.evidence import FEW_ROWS, MANY_ROWS, NEARLY_ALL, SOME_ROWS, Evidence
 from streamfim.sources import proposals, shape
 from streamfim.sources.guard import AS_BASKETS
 from streamfim.sources.layout import listed
@@ -14,14 +15,6 @@ from streamfim.sources.misreading import Misreading, Proposal
 from streamfim.sources.row_sample import MOST_CELLS
 from streamfim.sources.shape import CODE, Column, Grid
 
-_FEW_ROWS = 5
-"""Enough for a pattern in cells that also look different from items."""
-_SOME_ROWS = 8
-"""Enough for row numbers among numbered items: so many random cells are seldom all different and consecutive."""
-_MANY_ROWS = 20
-"""Enough for a pattern in cells that look like items."""
-_NEARLY_ALL = 0.9
-"""Leaves room for a header, totals and the odd faulty row."""
 _LEAST_DISTINCT = 0.75
 """Of first cells for each row. It leaves room for four times the error of their estimate."""
 _MOST_LEADING_COLUMNS = 3
@@ -54,7 +47,7 @@ def code_fence(evidence: Evidence) -> Misreading | None:
 
 def heading(evidence: Evidence) -> Misreading | None:
     """A first row that is seen once, and is worded as a title or a header or is unlikely to be a basket."""
-    head = evidence.filled(evidence.facts.first_rows[0]) if evidence.facts.first_rows else []
+    head = evidence.head
     others = {cell for row in evidence.rows if row != head for cell in row}
     if not head or not others or not set(map(shape.form_of, head)).isdisjoint(map(shape.form_of, others)):
         return None
@@ -62,12 +55,12 @@ def heading(evidence: Evidence) -> Misreading | None:
     is_header = all(set(shape.words_of(cell) or [""]) <= {*_HEADER_WORDS} for cell in head) or shape.is_numbered(head)
     is_title = any(shape.says(word, _TITLE_WORDS) for word in words)
     is_text = evidence.facts.separator is not None
-    if is_text and evidence.baskets >= _FEW_ROWS:
+    if is_text and evidence.baskets >= FEW_ROWS:
         is_longest = len(head) == 1 and len(words) > max(2, 1 + max(len(cell.split()) for cell in others))
         is_title |= is_longest or (Column(list(others)).has_codes and Column(head).has_words)
         is_title |= len(head) == 1 and evidence.facts.is_first_row_apart
     is_unlikely = len(words) > 1 and is_text and evidence.histogram[1] - len(head) < _RARE * evidence.entries
-    is_unlikely &= evidence.baskets >= _MANY_ROWS and len(head) > 1
+    is_unlikely &= evidence.baskets >= MANY_ROWS and len(head) > 1
     if not (is_header or is_title or is_unlikely):
         return None
     if not all(times in (1, evidence.files) for times in evidence.counts_of(head)):
@@ -75,7 +68,7 @@ def heading(evidence: Evidence) -> Misreading | None:
     if is_title and not is_header:
         ways = [Proposal("baskets under a title", {"skip_rows": evidence.facts.first_row_line})]
     else:
-        ways = _for_columns(evidence, has_header=True) if _has_columns(evidence) else []
+        ways = _for_columns(evidence, has_header=True) if why_columns(evidence) else []
         ways = ways or [Proposal("baskets under a header", {"header": True})]
     what = "title" if is_title and not is_header else "header"
     return _refusal(f"The first row of {evidence.origin} ({listed(head)}) never recurs, as a {what} would not.", ways)
@@ -83,12 +76,12 @@ def heading(evidence: Evidence) -> Misreading | None:
 
 def flags(evidence: Evidence) -> Misreading | None:
     rows, columns = evidence.usual_rows, evidence.columns
-    if not _is_one_width(evidence) or len(rows) < 2 or len(columns) < (3 if evidence.baskets < _MANY_ROWS else 2):
+    if not evidence.is_one_width or len(rows) < 2 or len(columns) < (3 if evidence.baskets < MANY_ROWS else 2):
         return None
     values = set().union(*(column.values for column in columns))
     is_plain = values <= shape.TRUE | shape.FALSE and bool(values & shape.TRUE) and bool(values & shape.FALSE)
     is_sparse = 2 * sum(cell.lower() in shape.FALSE for row in rows for cell in row) > len(rows) * len(columns)
-    if not is_plain and not (len(rows) >= _MANY_ROWS and is_sparse and Grid(rows[0], rows).is_onehot):
+    if not is_plain and not (len(rows) >= MANY_ROWS and is_sparse and Grid(rows[0], rows).is_onehot):
         return None
     return _refusal(
         f"The rows of {evidence.origin}, such as {listed(rows[0])}, hold flags or counts, not items.",
@@ -100,12 +93,12 @@ def row_ids(evidence: Evidence) -> Misreading | None:
     """A first cell that no other row starts with, while the other items do recur."""
     firsts, baskets = evidence.firsts, evidence.baskets
     unique = [cell for cell, times in firsts.items() if times == 1]
-    if baskets < _FEW_ROWS or not unique or len(unique) < _NEARLY_ALL * len(firsts):
+    if baskets < FEW_ROWS or not unique or len(unique) < NEARLY_ALL * len(firsts):
         return None
     # Where items have a long tail most first cells are rare too, but a few common ones start most rows.
     if evidence.sample.distinct_firsts < _LEAST_DISTINCT * baskets:
         return None
-    if sum(map(bool, map(_LABELLED.fullmatch, unique))) >= _NEARLY_ALL * len(firsts) and not Column(unique).has_codes:
+    if sum(map(bool, map(_LABELLED.fullmatch, unique))) >= NEARLY_ALL * len(firsts) and not Column(unique).has_codes:
         return _refusal(
             f"Each row of {evidence.origin} starts with a label, as in {unique[0]!r}, which would be part of an item. "
             "Put the separator between the label and the first item, and leave the labels out as the first column.",
@@ -113,12 +106,12 @@ def row_ids(evidence: Evidence) -> Misreading | None:
         )
     ids = [cell for cell in unique if CODE.fullmatch(cell)]
     others = Column([cell for row in evidence.rows for cell in row[1:]])
-    if len(ids) < _NEARLY_ALL * len(firsts) or not others.cells:
+    if len(ids) < NEARLY_ALL * len(firsts) or not others.cells:
         return None
     is_unlike_items = set(map(shape.form_of, ids)).isdisjoint(map(shape.form_of, others.distinct)) or others.has_words
     numbers = [int(cell) for cell in ids if cell.isdecimal()]
-    is_run = len(numbers) == len(ids) and (max(numbers) - min(numbers) < baskets or _differ_in_length(ids, others))
-    is_unlikely = baskets >= 2 * _MANY_ROWS or (is_run and baskets >= _SOME_ROWS)
+    is_run = len(numbers) == len(ids) and (max(numbers) - min(numbers) < baskets or differ_in_length(ids, others))
+    is_unlikely = baskets >= 2 * MANY_ROWS or (is_run and baskets >= SOME_ROWS)
     if not (is_unlike_items or (is_unlikely and _others_recur(evidence))):
         return None
     examples = listed(sorted(ids, key=lambda cell: (len(cell), cell))[:3])
@@ -131,7 +124,7 @@ def row_ids(evidence: Evidence) -> Misreading | None:
 def lengths(evidence: Evidence) -> Misreading | None:
     """A leading cell that counts the cells after it."""
     rows = [row for row in evidence.rows if len(row) < MOST_CELLS]
-    if len(rows) < _FEW_ROWS or len(set(map(len, rows))) < _MOST_LEADING_COLUMNS:
+    if len(rows) < FEW_ROWS or len(set(map(len, rows))) < _MOST_LEADING_COLUMNS:
         return None
     for at in range(min(_MOST_LEADING_COLUMNS, *map(len, rows))):
         if all(row[at] == str(len(row) - at - 1) for row in rows):
@@ -152,8 +145,10 @@ def padding(evidence: Evidence) -> Misreading | None:
         if any(word in row[: len(row) - run] for row, run in zip(rows, runs, strict=True)):
             continue
         repeating, is_gap = sum(run > 1 for run in runs), word.lower() in shape.GAPS
-        is_usual_gap = is_gap and (repeating or (len(rows) >= _FEW_ROWS and sum(runs) > 1 and len(rows[0]) > 2))
-        is_other = repeating >= _FEW_ROWS and not _repeating([row[: row.index(word)] for row in rows if word in row])
+        is_usual_gap = is_gap and (repeating or (len(rows) >= FEW_ROWS and sum(runs) > 1 and len(rows[0]) > 2))
+        is_other = repeating >= FEW_ROWS and not share_repeating(
+            [row[: row.index(word)] for row in rows if word in row]
+        )
         if is_usual_gap or is_other:
             return _refusal(
                 f"{word!r} only fills the ends of the rows of {evidence.origin}, and so is not an item.",
@@ -164,7 +159,7 @@ def padding(evidence: Evidence) -> Misreading | None:
 
 def columns(evidence: Evidence) -> Misreading | None:
     """Rows whose places have meanings, as in order lines and tables."""
-    if not (why := _has_columns(evidence)):
+    if not (why := why_columns(evidence)):
         return None
     example = listed(evidence.usual_rows[0])
     return _refusal(
@@ -173,83 +168,12 @@ def columns(evidence: Evidence) -> Misreading | None:
     )
 
 
-def _has_columns(evidence: Evidence) -> str | None:
-    """The reason to think so."""
-    head = evidence.filled(evidence.facts.first_rows[0]) if evidence.facts.first_rows else []
-    is_head_apart = bool(head) and all(set(head).isdisjoint(row) for row in evidence.rows if row != head)
-    rows = [row for row in evidence.usual_rows if not (is_head_apart and row == head)]
-    columns = [Column(list(cells)) for cells in zip(*rows, strict=True)]
-    firsts, seconds = Column([row[0] for row in evidence.rows]), Column([row[1] for row in evidence.rows if row[1:]])
-    is_one_width = _is_one_width(evidence)
-    if len(seconds.cells) >= _NEARLY_ALL * len(firsts.cells) and len(firsts.distinct) > 1:
-        is_numbered = is_one_width and len(rows) > 2 and all(map(str.isdecimal, firsts.cells))
-        has_no_codes = not any(map(CODE.fullmatch, seconds.cells))
-        if firsts.has_codes and has_no_codes and (len(firsts.cells) >= _FEW_ROWS or is_numbered):
-            return "each starts with a number or a code, and goes on with words"
-    if not is_one_width or len(columns) < 2 or evidence.baskets < _FEW_ROWS:
-        return None
-    has_codes = any(column.has_codes and len(column.distinct) > 1 for column in columns)
-    if has_codes and len(rows) >= _FEW_ROWS and any(not any(map(CODE.fullmatch, one.cells)) for one in columns):
-        return "one place has only numbers or codes, and another only words"
-    if len(columns) <= proposals.WIDEST_UNNAMED_LINES and _starts_with_keys(evidence, columns):
-        return "the first cells recur, but hardly ever in another place"
-    is_varied = len(rows) > 1 and all(column.has_words for column in columns)
-    keep_apart = sum(len(column.distinct) for column in columns) == len({cell for row in rows for cell in row})
-    if is_varied and keep_apart and is_head_apart and head == evidence.facts.first_rows[0] and evidence.facts.separator:
-        recur = 2 * sum(len(column.distinct) for column in columns) <= (evidence.baskets - 1) * len(columns)
-        if recur and len(head) == len(columns) and set(evidence.counts_of(head)) == {1}:
-            return "each value keeps to its place, under a first row that never recurs"
-    if evidence.baskets >= _MANY_ROWS and len(columns) > 2 and len(rows) > 2:
-        is_confined = 2 * len(set().union(*(one.distinct for one in columns))) > sum(
-            len(one.distinct) for one in columns
-        )
-        differ = any(column.distinct != columns[0].distinct for column in columns)
-        if (differ and _repeating(rows) > _NEARLY_ALL) or (is_varied and is_confined and _repeating(rows)):
-            return "they are of one width, and have the same value in several places"
-    return None
-
-
-def _starts_with_keys(evidence: Evidence, columns: list[Column]) -> bool:
-    """As order lines do, whose rows are seldom repeated."""
-    keys = [cell for cell, times in evidence.firsts.items() if times > 1]
-    sampled = evidence.sample.rows.values()
-    if (
-        len(keys) < 2
-        or 2 * len(keys) < len(evidence.firsts)
-        or 2 * sum(one.times > 1 for one in sampled) > len(sampled)
-    ):
-        return False
-    is_unlike_items = columns[0].has_codes and (
-        _differ_in_length(columns[0].cells, columns[1])
-        or set(map(shape.form_of, columns[0].cells)).isdisjoint(map(shape.form_of, columns[1].cells))
-    )
-    is_many = evidence.baskets >= _MANY_ROWS and len(keys) >= _FEW_ROWS and (len(columns) == 2 or columns[0].has_codes)
-    if not (is_unlike_items or is_many):
-        return False
-    confined = sum(total == evidence.firsts[key] for key, total in zip(keys, evidence.counts_of(keys), strict=True))
-    return 2 * confined > len(keys)
-
-
-def _differ_in_length(cells: list[str], others: Column) -> bool:
-    """As 1001 and 7 do. A difference of one digit is common among numbered items."""
-    return min(map(len, cells)) > max(map(len, others.cells)) + 1
-
-
 def _others_recur(evidence: Evidence) -> bool:
     """Whether many entries besides the first of each row are in more baskets than a basket has items."""
     recurring = sum(
         times * names for times, names in evidence.histogram.items() if times * evidence.baskets > evidence.entries
     )
     return 2 * recurring >= evidence.entries - evidence.baskets
-
-
-def _is_one_width(evidence: Evidence) -> bool:
-    return bool(evidence.rows) and len(evidence.usual_rows) >= _NEARLY_ALL * len(evidence.rows)
-
-
-def _repeating(rows: shape.TextRows) -> float:
-    """The share of rows that have a value twice."""
-    return sum(len(set(row)) < len(row) for row in rows) / max(1, len(rows))
 
 
 def _for_columns(evidence: Evidence, has_header: bool = False) -> list[Proposal]:
