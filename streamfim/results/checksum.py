@@ -71,6 +71,8 @@ def verify(path: str) -> bool:
         start = file.seek(max(0, footer - _STAMP_BYTES))
         stamp = file.read(_STAMP_BYTES)
         if not stamp.startswith(_MARK):
+            if _MARK[:8] in stamp or _MARK[-8:] in stamp:
+                raise ValueError("its checksum cannot be read")
             return False
         crc = 0
         for first, last in ((0, start), (footer, size)):

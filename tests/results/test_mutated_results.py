@@ -44,6 +44,14 @@ def test_no_damage_gives_other_rows(write, tmp_path, content):
     assert refused
 
 
+@pytest.mark.parametrize("mark", [b"streamfim crc33:", b"Streamfim crc32:", b"streamfi\0m crc32:", b"streamfim rc32:"])
+def test_damage_to_the_checksum_does_not_hide_other_damage(write, tmp_path, mark):
+    MAKERS["model"]().write(tmp_path / "whole.parquet")
+    damaged = (tmp_path / "whole.parquet").read_bytes().replace(b"streamfim crc32:", mark)
+    with pytest.raises(streamfim.InputError, match="checksum"):
+        streamfim.load(write("damaged.parquet", damaged.replace(b"support_calls", b"suppozt_calls")))
+
+
 @pytest.mark.parametrize("content", MAKERS)
 def test_damage_to_a_file_without_checksums_gives_no_traceback(write, content):
     refused = 0
