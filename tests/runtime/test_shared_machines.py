@@ -78,7 +78,9 @@ def test_the_defaults_respect_slurm(large_machine, monkeypatch, name, value):
 @pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])
 def test_a_file_system_without_locks(write, tmp_path, code):
     refusal = f"import errno, fcntl\ndef flock(*arguments): raise OSError(errno.{code}, 'no')\nfcntl.flock = flock\n"
-    environment = {"PYTHONPATH": str(write("site/sitecustomize.py", refusal).parent)}
+    site = str(write("site/sitecustomize.py", refusal).parent)
+    # Blind to the locks of other tests' runs, it would take their temporary folders for abandoned ones.
+    environment = {"PYTHONPATH": site, "TMPDIR": site}
     arguments = ["mine", write("in.txt", BASKETS), "--store", "lmdb", "--work-dir", tmp_path / "work"]
     output = ["-o", write("out/out.csv", "earlier")]
     spilling(*arguments, *output, environment=environment, die_at="write:1:9")
