@@ -49,11 +49,12 @@ def as_rows(text: TextFile) -> TextFile:
     lines = _lines(text)
     attributes, data_line = _header(text.name, lines)
     reading = _with_layout(text.reading, text.name, attributes)
-    reading.describe("ARFF")
     # A one-hot row of nothing but gaps is an empty basket, and not a blank line.
     gap = "0" if reading.options.layout == "onehot" else ""
     gaps = [gap if attribute.is_flag else "" for attribute in attributes]
-    return TextFile.of_rows(reading, text.name, _rows(text.name, attributes, gaps, lines), data_line)
+    rows = TextFile.of_rows(reading, text.name, _rows(text.name, attributes, gaps, lines), data_line)
+    rows.form = "ARFF"
+    return rows
 
 
 def _with_layout(reading: Reading, origin: str, attributes: list[_Attribute]) -> Reading:

@@ -64,7 +64,7 @@ def _sheet_tasks(reading: Reading, text: TextFile) -> Tasks:
     names = ["separator", "quoting", *([] if reading.options.item_map else ["encoding"])]
     refuse_options(reading.options, names, f"a workbook ({text.name})")
     preamble.count_skipped(text, preamble.SKIPPED_ROWS, reading.options.skip_rows or 0)
-    reading.describe(text.name)
+    text.form = text.name
     return _chunk_tasks(text, delimited.open_rows(reading, text))
 
 

@@ -120,6 +120,8 @@ class TextFile:
         self.stream = stream
         self.name = stream.name
         self.separator, self.quoting = WHITESPACE, reading.options.quoting
+        self.form: str | None = None
+        """What the summary calls a sheet or another format that is read as if it were text."""
         self.chunk_bytes = _BYTES_PER_CELL_OF_TEXT * reading.cells_per_chunk
         self._blocks = stream.blocks(self.chunk_bytes, self.encoding)
         self._pending: deque[memoryview] = deque()
