@@ -1,11 +1,13 @@
 """Checks on the names of items, which show whether text was cut in the right places."""
 
-from streamfim.audit.evidence import Evidence
+from streamfim.audit.evidence import FEW_ROWS, Evidence
 from streamfim.audit.marks import ESCAPED_QUOTE, PAIRS, SEPARATORS, Marked
 from streamfim.options.values import WHITESPACE
 from streamfim.sources.dialect import NAMES
-from streamfim.sources.misreading import Misreading, Proposal
+from streamfim.sources.misreading import Changes, Misreading, Proposal
+from streamfim.sources.shape import CODE, TextRows
 
+_UNUSUAL_SEPARATORS = ":+/&>-*"
 _CUT_SHARE = 0.25
 """Of the baskets. Honest names have the odd apostrophe or lone bracket, but a cut list leaves them in most rows."""
 _SPACED_PER_PARTED = 20
@@ -68,11 +70,45 @@ def other_separators(evidence: Evidence) -> Misreading | None:
     return None
 
 
+def unusual_separators(evidence: Evidence) -> Misreading | None:
+    """For text that was cut at whitespace only because it has none of the usual separators."""
+    facts, rows = evidence.facts, [row for row in evidence.rows if row != evidence.head]
+    if facts.separator != WHITESPACE or evidence.options.separator or not facts.is_layout_assumed:
+        return None
+    for mark in _UNUSUAL_SEPARATORS if len(rows) >= FEW_ROWS else ():
+        if _stands_between_items(mark, rows) or (mark == ":" and _joins_items(mark, rows)):
+            example = next(" ".join(row) for row in rows if mark in "".join(row))
+            return Misreading(
+                f"{evidence.origin} was cut at whitespace, but {mark!r} parts the items of lines such as {example!r}.",
+                [Proposal(f"text with {mark!r} between items", {"separator": mark})],
+                facts.as_options(),
+            )
+    return None
+
+
+def _stands_between_items(mark: str, rows: TextRows) -> bool:
+    """As in `tea + jam + rye`. An item would stand at an end now and then, and would not repeat."""
+    times = [row.count(mark) for row in rows]
+    return 2 * times.count(0) < len(rows) and max(times) > 1 and all(mark not in (row[0], row[-1]) for row in rows)
+
+
+def _joins_items(mark: str, rows: TextRows) -> bool:
+    """As in `tea:jam:rye`, whose parts turn up in any place. Those of `size:large` and `10:30:00` do not."""
+    parted = [parts for row in rows if len(parts := " ".join(row).split(mark)) > 1]
+    middles = {part for parts in parted for part in parts[1:-1] if part and not CODE.fullmatch(part)}
+    are_at_ends = (not middles.isdisjoint(parts[end] for parts in parted) for end in (0, -1))
+    return 2 * len(parted) > len(rows) and all(are_at_ends)
+
+
 def _with_mark(evidence: Evidence, mark: str, is_list: bool) -> list[Proposal]:
     facts = evidence.facts
     # Another separator would move the columns that are left out, and take items with them.
     may_change = facts.is_separator_chosen and not facts.ignored
-    lists = {"item_column": evidence.kept_columns(1)[0]} | ({"separator": mark} if may_change else {})
+    lists: Changes = {"item_column": evidence.kept_columns(1)[0]}
+    lists |= {"separator": mark} if may_change else {}
+    # Above lists in brackets, a row without any is their name.
+    if evidence.marks[mark].example[0] in "[{(" and not set("".join(evidence.head)) & set("[{("):
+        lists["header"] = True
     return [_parted_by(mark)] * may_change + [Proposal("a list in each row", lists)] * is_list
 
 
@@ -102,4 +138,4 @@ def _parted_by(mark: str) -> Proposal:
     return Proposal(f"text with {NAMES[mark]}", {"separator": mark})
 
 
-CHECKS = (escaped_quotes, cut_pairs, other_separators)
+CHECKS = (escaped_quotes, cut_pairs, other_separators, unusual_separators)

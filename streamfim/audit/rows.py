@@ -71,7 +71,7 @@ def heading(evidence: Evidence) -> Misreading | None:
         ways = _for_columns(evidence, has_header=True) if why_columns(evidence) else []
         ways = ways or [Proposal("baskets under a header", {"header": True})]
     what = "title" if is_title and not is_header else "header"
-    return _refusal(f"The first row of {evidence.origin} ({listed(head)}) never recurs, as a {what} would not.", ways)
+    return _refusal(f"The first row of {evidence.origin} ({listed(head)}) looks like a {what}, and never recurs.", ways)
 
 
 def flags(evidence: Evidence) -> Misreading | None:
@@ -196,4 +196,4 @@ def _refusal(evidence: str, ways: list[Proposal]) -> Misreading:
     return Misreading(evidence, ways, AS_BASKETS)
 
 
-CHECKS = (other_formats, code_fence, heading, flags, lengths, row_ids, padding, columns)
+CHECKS = (other_formats, code_fence, heading, padding, flags, lengths, row_ids, columns)

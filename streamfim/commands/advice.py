@@ -89,6 +89,9 @@ def tried(job: Job, origin: Source, budget: Budget, misreading: Misreading) -> A
             except InputError as error:
                 advice.failures.append(f"Read as {what}: {error}".replace(*name))
             else:
+                if read.baskets and not read.entries:
+                    advice.failures.append(f"Read as {what}, its baskets have no items.")
+                    continue
                 advice.fits.append(Fit(what, changes, read.first_baskets))
     return advice
 

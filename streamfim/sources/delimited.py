@@ -104,7 +104,8 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
         text.skip(row_ends[titles])
     else:
         names, body = [str(column + 1) for column in range(max(map(len, rows), default=0))], rows
-    if kind == "baskets" and options.item_column and (read := packed.open_rows(reading, text.name, names, body)):
+    may_have_lists = kind == "baskets" or (kind == "long" and not reading.facts.is_stated_by(options))
+    if may_have_lists and options.item_column and (read := packed.open_rows(reading, text.name, kind, names, body)):
         reading.facts.has_lists = True
         return read
     if kind != "baskets" and len(names) > _most_columns(reading):
@@ -132,7 +133,8 @@ def open_rows(reading: Reading, text: TextFile) -> Callable[[Chunk], Chunks] | N
             log.warning("%s It is read as you said.", doubt)
     reading.set_item_type(text.name, pa.string())
     reading.set_key_types(text.name, [pa.string()] * len(layout.keys))
-    reading.describe(f"text with {dialect.NAMES.get(text.separator, repr(text.separator))}, {layout.describe()}")
+    form = text.form or f"text with {dialect.NAMES.get(text.separator, repr(text.separator))}"
+    reading.describe(f"{form}, {layout.describe()}")
     return _ChunkReader(reading, layout, has_header).read
 
 

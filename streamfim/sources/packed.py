@@ -66,13 +66,18 @@ def packing_of(cells: list[str]) -> str | None:
 
 
 def open_rows(
-    reading: Reading, origin: str, names: list[str], sample: list[list[str]]
+    reading: Reading, origin: str, kind: str, names: list[str], sample: list[list[str]]
 ) -> Callable[[Chunk], Chunks] | None:
     """None if the item column does not hold lists."""
     item = find_column(origin, names, str(reading.options.item_column))
     packed = [row[item] for row in sample if len(row) > item]
-    # With nothing to judge by, as in an export's empty part, any later cell must be a list beyond doubt.
-    packing = Packing.of(packed) if any(packed) else Packing(list_syntax.BRACKETED, ",")
+    if kind == "long":
+        # Order lines are expected to hold single names, and those have commas too.
+        packing = Packing.of(packed)
+        packing = packing if packing and packing.style != list_syntax.PLAIN else None
+    else:
+        # With nothing to judge by, as in an export's empty part, any later cell must be a list beyond doubt.
+        packing = Packing.of(packed) if any(packed) else Packing(list_syntax.BRACKETED, ",")
     return reader_of(reading, origin, names, item, packing) if packing else None
 
 

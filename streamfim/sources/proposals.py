@@ -20,7 +20,9 @@ def for_columns(grid: Grid) -> list[Proposal]:
     """The likeliest first."""
     if not grid.has_header:
         grid = dataclasses.replace(grid, body=[grid.head, *grid.body])
-    if grid.is_onehot:
+    # The first order's lines may fill the whole start, and then its number and pandas' index look like flags.
+    has_named_words = any(grid.columns[at].has_words and not grid.columns[at].has_flags for at in _named_items(grid))
+    if grid.is_onehot and not (has_named_words and _named_keys(grid)):
         return [_onehot(grid)]
     if grid.has_header and shape.is_numbered([name for name in grid.head if not says(name, shape.ID_WORDS)]):
         return [_baskets(grid), *([] if grid.is_padded or grid.shares_values else [_table(grid)])]

@@ -90,9 +90,15 @@ class Column:
 
     @property
     def has_flags(self) -> bool:
-        """Or counts, of which some are zero."""
+        """Or counts, of which some are zero. Numbers that only rise from zero number the rows or the baskets."""
         others = self.values - TRUE - FALSE
-        return bool(self.values) and (not others or (bool(self.values & FALSE) and all(map(_is_count, others))))
+        are_counts = bool(self.values & FALSE) and all(map(_is_count, others)) and not self._only_rises
+        return bool(self.values) and (not others or are_counts)
+
+    @property
+    def _only_rises(self) -> bool:
+        numbers = [float(cell) for cell in self.cells if cell.isascii() and cell.isdecimal()]
+        return len(numbers) == len(self.cells) and numbers == sorted(numbers)
 
     @property
     def could_be_counts(self) -> bool:

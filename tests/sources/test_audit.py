@@ -103,6 +103,40 @@ def test_what_no_option_reads_is_refused_with_its_cause(name, cause):
     assert not printed(message)
 
 
+NUMBERS = shop(300, longest=12, names=list(map(str, range(1, 100))))
+AS_FRAME = pd.DataFrame({"order": range(300), "items": shop(300)})
+
+
+@pytest.mark.parametrize(
+    ("text", "baskets"),
+    [
+        (AS_FRAME.to_csv(), shop(300)),
+        (AS_FRAME.explode("items").to_csv(), shop(300)),
+        (AS_FRAME[["items"]].to_csv(index=False), shop(300)),
+        (text_of(shop(300), delimiter=":"), shop(300)),
+        ("".join(" + ".join(basket) + "\n" for basket in shop(300)), shop(300)),
+        (text_of([*basket, *["0"] * 30][:30] for basket in NUMBERS), NUMBERS),
+    ],
+    ids=["lists with an index", "lines with an index", "lists alone", "colons", "plus signs", "padded with zeros"],
+)
+def test_the_first_printed_call_reads_other_usual_exports(write, text, baskets):
+    first, *_ = followed(write("export.csv", text), max_length=2)
+    assert itemsets_of(first) == oracle.itemsets(baskets, 2, max_length=2)
+
+
+@pytest.mark.parametrize("form", ["size:{}", "food:{0}:{0}s", "10:{}:00", "/shop/{}", "http://a.example:80/{}"])
+def test_names_with_colons_and_slashes_are_not_cut(write, form):
+    baskets = shop(300, names=[*(form.format(at) for at in range(20)), "tea", "a:b", "+", "-"])
+    found = streamfim.mine(write("in.txt", text_of(baskets, delimiter=" ")), min_count=2, max_length=2)
+    assert itemsets_of(found) == oracle.itemsets(baskets, 2, max_length=2)
+
+
+def test_lists_under_one_key_are_one_basket(write):
+    lines = write("in.csv", 'order,items\n1,"[tea, jam]"\n2,[tea]\n1,[rye]\n')
+    found = streamfim.mine(lines, basket_column="order", item_column="items", min_count=1)
+    assert itemsets_of(found) == oracle.itemsets([["tea", "jam", "rye"], ["tea"]], 1)
+
+
 def test_a_pasted_code_fence_is_not_a_basket(write):
     assert "Markdown" in refusal(write("pasted.csv", f"```csv\n{text_of(BASKETS)}```\n"))
 
