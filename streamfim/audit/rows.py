@@ -59,6 +59,9 @@ def heading(evidence: Evidence) -> Misreading | None:
         is_longest = len(head) == 1 and len(words) > max(2, 1 + max(len(cell.split()) for cell in others))
         is_title |= is_longest or (Column(list(others)).has_codes and Column(head).has_words)
         is_title |= len(head) == 1 and evidence.facts.is_first_row_apart
+        # A spreadsheet pads a title to the width of the sheet.
+        is_padded = [not row[-1] for row in evidence.facts.first_rows if row]
+        is_title |= len(head) == 1 and is_padded[0] and not any(is_padded[1:])
     is_unlikely = len(words) > 1 and is_text and evidence.histogram[1] - len(head) < _RARE * evidence.entries
     is_unlikely &= evidence.baskets >= MANY_ROWS and len(head) > 1
     if not (is_header or is_title or is_unlikely):

@@ -161,6 +161,8 @@ def _check_columns(origin: str, layout: Layout, body: TextRows, is_header_assume
         guard.check_lines(origin, layout, body, mark)
     if layout.kind == "onehot":
         guard.check_onehot(origin, layout, body)
+    if layout.kind == "table" and is_header_assumed:
+        guard.check_table(origin, body)
 
 
 def _header_row(rows: TextRows, named: set[str], kind: str) -> int:

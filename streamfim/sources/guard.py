@@ -9,9 +9,10 @@ from streamfim.errors import InputError
 from streamfim.sources import proposals
 from streamfim.sources.layout import Layout, column_word, listed
 from streamfim.sources.misreading import Changes, Misreading, Proposal
-from streamfim.sources.shape import CODE, Grid, TextRows, form_of, is_row_ids
+from streamfim.sources.shape import CODE, NUMBER, Grid, TextRows, form_of, is_row_ids
 
 AS_BASKETS: Changes = {"layout": "baskets"}
+_ROWS_TO_TELL_UNITS = 5
 
 
 def is_grid(rows: TextRows) -> bool:
@@ -80,6 +81,22 @@ def check_onehot(origin: str, layout: Layout, body: TextRows) -> None:
                 [Proposal("one-hot", {"ignore_column": [column_word(layout.names, column)]})],
             )
             raise _with_start(misreading, layout.names, [row for row in body if len(row) >= len(layout.names)])
+
+
+def check_table(origin: str, body: TextRows) -> None:
+    """A row of units under the header would otherwise be a record."""
+    if len(body) < _ROWS_TO_TELL_UNITS:
+        return
+    first, *others = body
+    filled = [at for at, cell in enumerate(first) if cell]
+    columns = ([row[at] for row in others if len(row) > at and row[at]] for at in filled)
+    is_over_numbers = all(cells and all(map(NUMBER.fullmatch, cells)) for cells in columns)
+    if is_over_numbers and not any(NUMBER.fullmatch(first[at]) for at in filled):
+        raise Misreading(
+            f"The row under the header of {origin} ({listed([first[at] for at in filled])}) looks like units, not a "
+            "record: it has no numbers, and stands only over columns of numbers. Delete it.",
+            [],
+        )
 
 
 def _with_start(misreading: Misreading, names: list[str], rows: TextRows) -> Misreading:

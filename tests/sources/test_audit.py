@@ -137,6 +137,18 @@ def test_lists_under_one_key_are_one_basket(write):
     assert itemsets_of(found) == oracle.itemsets([["tea", "jam", "rye"], ["tea"]], 1)
 
 
+def test_a_padded_word_above_ragged_baskets_is_a_title(write):
+    (found,) = followed(write("in.csv", "Values,,\n" + text_of(BASKETS)))
+    assert itemsets_of(found) == answer()
+
+
+@pytest.mark.parametrize("units", [",-,", ",(kg),EUR"])
+def test_a_row_of_units_is_not_a_record(write, units):
+    rows = "".join(f"{kind},{at},{at % 3}.5\n" for at, kind in enumerate("abcabc"))
+    assert "looks like units" in refusal(write("in.csv", f"kind,weight,price\n{units}\n{rows}"), layout="table")
+    assert streamfim.mine(write("gap.csv", f"kind,weight,price\na,?,?\n{rows}"), layout="table").report.baskets == 7
+
+
 def test_a_pasted_code_fence_is_not_a_basket(write):
     assert "Markdown" in refusal(write("pasted.csv", f"```csv\n{text_of(BASKETS)}```\n"))
 
