@@ -40,7 +40,7 @@ from streamfim.sources.reading import (
     Purpose,
     Reading,
 )
-from streamfim.sources.row_sample import RowSample, RowSampler
+from streamfim.sources.row_sample import SAMPLER_BYTES, RowSample, RowSampler
 from streamfim.sources.source import Source
 from streamfim.stores import Filter, store_named
 
@@ -93,7 +93,7 @@ class Encoder:
         self._next_estimate = 64 * MIB
         self._is_trial = purpose.is_trial
         self._first_baskets = FirstBaskets(self._reading)
-        self._sampler: RowSampler | None = None
+        self._samplers: dict[int, RowSampler] = {}
 
     def read(self) -> None:
         profile = self._context.profile
@@ -125,7 +125,7 @@ class Encoder:
                 dictionaries.pop().close()
         totals = self.totals
         totals.first_baskets = self._first_baskets.baskets
-        totals.sample, self._sampler = self._sampler.sample() if self._sampler else RowSample(), None
+        totals.sample, self._samplers = RowSample.joined([one.sample() for one in self._samplers.values()]), {}
         totals.map_usage = self._item_map.usage if self._item_map else None
         if self._early_filter and totals.longest <= _LONGEST_TO_HASH_EARLY:
             totals.bitset = self._early_filter.bitset(self._reading.options.threshold(totals.baskets))
@@ -156,7 +156,7 @@ class Encoder:
     def _take(self, tasks: Iterable[Chunks], is_source: bool = False) -> None:
         def work(chunk: Baskets | Lines, key: Key, thread: int) -> None:
             if is_source:
-                self._observe(chunk, key)
+                self._observe(chunk, key, thread)
             if isinstance(chunk, Baskets):
                 self._encode(self._with_classes_only(chunk), key, thread)
             elif writer:
@@ -172,14 +172,16 @@ class Encoder:
         ):
             self._context.each_piece(tasks, work)
 
-    def _observe(self, chunk: Baskets | Lines, key: Key) -> None:
+    def _observe(self, chunk: Baskets | Lines, key: Key, thread: int) -> None:
         """Keeps what the audit and the summary need of the rows as they were read."""
         facts = self._reading.facts
         with self._lock:
             self._first_baskets.offer(chunk, key)
-            if facts.is_layout_assumed and isinstance(chunk, Baskets) and chunk.rows.names.size:
-                self._sampler = self._sampler or RowSampler(pa.types.is_integer(facts.kind))
-                self._sampler.add(chunk.rows)
+        if facts.is_layout_assumed and isinstance(chunk, Baskets) and chunk.rows.names.size:
+            if thread not in self._samplers:
+                self._samplers[thread] = RowSampler(pa.types.is_integer(facts.kind))
+                self._context.ledger.charge(BUFFERS, SAMPLER_BYTES, self._samplers[thread])
+            self._samplers[thread].add(chunk.rows)
 
     def _with_classes_only(self, chunk: Baskets) -> Baskets:
         if CLASS not in chunk.columns or (has_class := chunk.columns[CLASS].lengths > 0).all():

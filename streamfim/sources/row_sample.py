@@ -22,6 +22,7 @@ SLOTS = 1 << _SLOT_BITS
 MOST_CELLS, _CELL_BYTES = 64, 100
 """What is kept of a row and of a cell, which holds a sample to a few MiB."""
 _SLOT_BYTES = MOST_CELLS * _CELL_BYTES
+SAMPLER_BYTES = 2 * SLOTS * (_SLOT_BYTES + 8 * MOST_CELLS)
 _HASH, _TIE_BREAK, _TIMES, _WIDTH = range(4)
 _HASHES = 1 << 64 - _SLOT_BITS
 
