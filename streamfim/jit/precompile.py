@@ -28,6 +28,7 @@ _COMPILER_PACKAGES = ("numba", "llvmlite", "numpy")
 _PARENT_BYTES, _CHILD_BYTES, _BYTES_PER_MODULE = 32 * MIB, 220 * MIB, 22 * MIB
 _SLOWEST = "streamfim.mining.search"
 """It takes the most memory too, so it goes first, in a child that has compiled nothing else."""
+_KERNEL = re.compile(rb"\n@(\w+\.)*kernel\b")
 _checked: set[str] = set()
 
 
@@ -58,7 +59,7 @@ def write_manifest(module: str, entries: Sequence[str] | None) -> None:
 @functools.cache
 def _kernel_modules(plug_in: str | None) -> list[str]:
     sources = dict(source for package in filter(None, [*_OWN_PACKAGES, plug_in]) for source in _sources(package))
-    return [module for module, text in sources.items() if re.search(rb"\n@(\w+\.)*kernel\b", text)]
+    return [module for module, text in sources.items() if _KERNEL.search(text)]
 
 
 def _run_children(shares: list[list[str]], most_bytes: int) -> None:
@@ -107,9 +108,15 @@ def _sources(package: str) -> list[tuple[str, bytes]]:
     origin = _origin(package)
     if origin.name != "__init__.py":
         return [(package, origin.read_bytes())]
-    files = sorted(origin.parent.rglob("*.py"))
-    modules = (".".join([package, *file.relative_to(origin.parent).with_suffix("").parts]) for file in files)
-    return [(module.removesuffix(".__init__"), file.read_bytes()) for module, file in zip(modules, files, strict=True)]
+    sources = []
+    # Not pathlib, which would take a fiftieth of a short run.
+    for folder, folders, files in os.walk(top := str(origin.parent)):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for file in sorted(file for file in files if file.endswith(".py")):
+            module = f"{package}{folder.removeprefix(top).replace(os.sep, '.')}.{file.removesuffix('.py')}"
+            with open(f"{folder}/{file}", "rb") as source:  # noqa: PTH123
+                sources.append((module.removesuffix(".__init__"), source.read()))
+    return sources
 
 
 def _origin(package: str) -> Path:

@@ -45,9 +45,9 @@ def allow_all_imports() -> None:
 
 
 class _HiddenLibraries:
-    """An import finder that denies pandas and SciPy, which would take 60 MiB."""
+    """An import finder that denies pandas and SciPy, which would take 60 MiB, and Arrow's remote file systems."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name in ("pandas", "scipy"):
+        if name in ("pandas", "scipy", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs"):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
