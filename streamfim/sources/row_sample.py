@@ -23,6 +23,8 @@ MOST_CELLS, _CELL_BYTES = 64, 100
 """What is kept of a row and of a cell, which holds a sample to a few MiB."""
 _SLOT_BYTES = MOST_CELLS * _CELL_BYTES
 SAMPLER_BYTES = 2 * SLOTS * (_SLOT_BYTES + 8 * MOST_CELLS)
+_FIRST_LETTER = ord("a")
+"""Worked out here, since `ord` in a kernel would load all of numba's support for text."""
 _HASH, _TIE_BREAK, _TIMES, _WIDTH = range(4)
 _HASHES = 1 << 64 - _SLOT_BITS
 
@@ -134,7 +136,7 @@ def _offer(slots: _Slots, slot: int, rank: int, tie_break: int, names: Spans, fi
             # Long names may differ only at their ends, as URLs do, so letters from a hash end what is kept.
             key = name_key(names.data, start, end)
             for letter in range(8):
-                slots.text[position - 1 - letter] = ord("a") + (shift_right(key, 4 * letter) & 15)
+                slots.text[position - 1 - letter] = _FIRST_LETTER + (shift_right(key, 4 * letter) & 15)
 
 
 @kernel
