@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from streamfim.config.commands import options_of
 from streamfim.config.job import Job, parse
 from streamfim.errors import InputError
-from streamfim.memory import shares
 from streamfim.memory.budget import Budget
 from streamfim.options.options import OPTIONS, Options, flag_of
 from streamfim.options.values import Flag
@@ -32,6 +31,8 @@ _MOST_STEPS = 4
 """One fix may uncover the next, as in R's export: a header, then row names, then padding."""
 _MOST_TRIALS = 24
 """Keeps a refusal to about a second."""
+_TRIAL_BYTES = 8 << 20
+"""The working memory in which a reading is tried, after a run has given up its own. It makes chunks of 150 KB."""
 _FOR_TEXT = ("header", "skip_rows")
 _MOST_INPUTS_SHOWN = 20
 """More come from a shell's glob, and would bury the options."""
@@ -57,7 +58,7 @@ def read_start(options: Options, origin: Source, budget: Budget) -> Input:
     """Reads and audits the start of the input as a run does the whole."""
     folder = WorkFolder(None)
     try:
-        small = dataclasses.replace(budget, threads=1, working=min(budget.capacity, shares.TRIAL_BYTES))
+        small = dataclasses.replace(budget, threads=1, working=min(budget.capacity, _TRIAL_BYTES))
         executor = Executor(Context(small, folder))
         executor.context.profile.is_logged = False
         options = dataclasses.replace(options, item_map=None, store="auto")

@@ -42,8 +42,6 @@ ROW_GROUP, WRITTEN_FOOTER = 1 / 3, 0.35
 TRANSFER = 3 / 16
 """On a cluster: messages that are being made, sent and received."""
 
-TRIAL_BYTES = 8 << 20
-"""The working memory in which a reading is tried, after a run has given up its own. It makes chunks of 150 KB."""
 
 HELD_TOGETHER = {
     "read": (CHUNKS, ROOMY_DICTIONARIES),
