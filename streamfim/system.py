@@ -122,6 +122,21 @@ def temporary_folder() -> Path:
     return next(on_disk, usual)
 
 
+def write_at(path: Path, position: int, data: memoryview) -> None:
+    """Into a file that exists, with few system calls, since each lets another thread take the interpreter."""
+    descriptor = os.open(path, os.O_WRONLY | getattr(os, "O_BINARY", 0))
+    try:
+        while data:
+            if sys.platform == "win32":
+                os.lseek(descriptor, position, os.SEEK_SET)
+                written = os.write(descriptor, data)
+            else:
+                written = os.pwrite(descriptor, data, position)
+            data, position = data[written:], position + written
+    finally:
+        os.close(descriptor)
+
+
 def free_in_background(files: Sequence[Path]) -> None:
     """Call before deleting files. Freeing gigabytes takes seconds, and falls to whoever has a file open last."""
     if _IS_WINDOWS:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from streamfim import system
 from streamfim.errors import StreamfimError
 from streamfim.jit.types import U8, padded_bytes
 from streamfim.memory.budget import KIB, MIB, format_bytes
@@ -174,7 +175,5 @@ class SpillBuffer:
     def _write(self, position: int, data: U8) -> None:
         self.scratch.note("disk_written", len(data))
         # Opened for each write, because a pass can have more spill buffers than a process may have files open.
-        with self.scratch.writing(), self._file().open("r+b", buffering=0) as file:
-            file.seek(position)
-            while len(data):
-                data = data[file.write(data.data) :]
+        with self.scratch.writing():
+            system.write_at(self._file(), position, data.data)
