@@ -15,14 +15,15 @@ from streamfim.arrays.sets import Sets, ranges_within
 from streamfim.arrays.spans import Spans, Tokens, check_lengths
 from streamfim.dataset.cleaning import Cleaner
 from streamfim.dataset.renaming import Renaming
-from streamfim.jit.intrinsics import prefetch
-from streamfim.jit.kernel import kernel
-from streamfim.jit.types import I64, NONE, U32, I64Matrix, unsigned
+from streamfim.jit.intrinsics import part, prefetch
+from streamfim.jit.kernel import helper, kernel
+from streamfim.jit.types import I64, NONE, U32, I64Matrix, signed, unsigned
 from streamfim.memory.ledger import ITEM_TABLE
 from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
 
 _NO_ITEM = 0
+_ENDS_ROW = 1 << 31
 _COUNT, _LAST_BASKET = range(2)
 _BYTES_AT_ONCE = 1 << 20
 _BYTES_PER_NAME = 32
@@ -140,19 +141,41 @@ def name_hashes(names: Spans) -> U32:
 def _count_once(rows: Sets, counts: I64Matrix, first_basket: int, keep_empty: bool, offsets: I64) -> int:
     """Drops repeats and missing items in place, and returns the number of baskets.
 
-    `counts[item]` has its count and the last basket that held it.
+    `counts[item]` has its count and the last basket that held it. A loop for each row would be mispredicted, so a bit
+    marks each row's last item, and one loop takes them all.
     """
-    size = baskets = 0
-    for row in range(len(rows.offsets) - 1):
-        for position in range(rows.offsets[row], rows.offsets[row + 1]):
-            prefetch(counts, 2 * rows.items[unsigned(min(position + _PREFETCH_ITEMS, len(rows.items) - 1))])
-            item = rows.items[unsigned(position)]
-            is_new = (counts[item, _LAST_BASKET] != first_basket + row) & (item != _NO_ITEM)
-            counts[item, _COUNT] += is_new
-            counts[item, _LAST_BASKET] = first_basket + row
-            rows.items[unsigned(size)] = item
-            size += is_new
-        if keep_empty or size > offsets[baskets]:
-            baskets += 1
-            offsets[baskets] = size
+    items, row_count = rows.items, len(rows.offsets) - 1
+    for row in range(row_count):
+        if rows.offsets[row + 1] > rows.offsets[row]:
+            items[unsigned(rows.offsets[row + 1] - 1)] |= _ENDS_ROW
+    size = filled = 0
+    for position in range(rows.offsets[0], rows.offsets[row_count]):
+        prefetch(counts, 2 * (items[unsigned(min(position + _PREFETCH_ITEMS, len(items) - 1))] & ~_ENDS_ROW))
+        entry = signed(items[unsigned(position)])
+        item = unsigned(entry & ~_ENDS_ROW)
+        is_new = (counts[item, _LAST_BASKET] != first_basket + filled) & (item != _NO_ITEM)
+        counts[item, _COUNT] += is_new
+        counts[item, _LAST_BASKET] = first_basket + filled
+        items[unsigned(size)] = item
+        size += is_new
+        offsets[unsigned(filled + 1)] = size
+        filled += entry >= _ENDS_ROW
+    return _with_empty_rows(rows.offsets, filled, offsets) if keep_empty else _without_empty_rows(filled, offsets)
+
+
+@helper
+def _with_empty_rows(row_offsets: I64, filled: int, offsets: I64) -> int:
+    """`offsets` are those of the `filled` rows that had any cell."""
+    for row in range(len(row_offsets) - 1, 0, -1):
+        offsets[unsigned(row)] = offsets[unsigned(filled)]
+        filled -= row_offsets[unsigned(row)] > row_offsets[unsigned(row - 1)]
+    return len(row_offsets) - 1
+
+
+@helper
+def _without_empty_rows(filled: int, offsets: I64) -> int:
+    baskets = kept = 0
+    for end in part(offsets, 1, filled):
+        offsets[unsigned(baskets + 1)] = end
+        baskets, kept = baskets + (end > kept), end
     return baskets
