@@ -14,6 +14,8 @@ from streamfim.jit.types import I64, Bools
 SEPARATORS = ",;|\t"
 PAIRS = ('""', "''", "[]", "{}", "()")
 ESCAPED_QUOTE = '\\"'
+ROW_COUNT = r"^\(\d+ rows?( affected)?\)$"
+"""What psql and SQL Server print under a result."""
 _EXAMPLE_CHARACTERS = 60
 
 
@@ -31,7 +33,7 @@ class Marked(NamedTuple):
 
 
 Marks = dict[str, Marked]
-"""Keys are a separator; `bare` and one, for names with no space; `opens` or `closes` and a pair; or an escape."""
+"""Keys are a separator; `bare` and one, for names with no space; `opens` or `closes` and a pair; or a pattern."""
 
 
 def joined(parts: list[Marks]) -> Marks:
@@ -87,5 +89,7 @@ def _marked_names(names: Spans, separators: str) -> Iterator[tuple[str, Bools]]:
             depth = times(opening) - times(closing)
             yield f"opens {pair}", depth > 0
             yield f"closes {pair}", depth < 0
+    if b" row" in text:
+        yield ROW_COUNT, flags(pc.match_substring_regex(names.to_arrow(pa.string()), ROW_COUNT))
     if b"\\" in text and ESCAPED_QUOTE.encode() in text:
         yield ESCAPED_QUOTE, flags(pc.match_substring(names.to_arrow(pa.string()), ESCAPED_QUOTE))

@@ -1,7 +1,7 @@
 """Checks on the names of items, which show whether text was cut in the right places."""
 
-from streamfim.audit.evidence import FEW_ROWS, Evidence
-from streamfim.audit.marks import ESCAPED_QUOTE, PAIRS, SEPARATORS, Marked
+from streamfim.audit.evidence import FEW_ROWS, MANY_ROWS, Evidence
+from streamfim.audit.marks import ESCAPED_QUOTE, PAIRS, ROW_COUNT, SEPARATORS, Marked
 from streamfim.options.values import WHITESPACE
 from streamfim.sources.dialect import NAMES
 from streamfim.sources.misreading import Changes, Misreading, Proposal
@@ -27,6 +27,17 @@ def escaped_quotes(evidence: Evidence) -> Misreading | None:
     return Misreading(
         f"The item {marked.example!r} of {evidence.origin} has a backslash before a quote, as Spark and MySQL write.",
         [Proposal("text with backslashes before quotes", {"quoting": "backslash"})],
+        evidence.facts.as_options(),
+    )
+
+
+def row_count(evidence: Evidence) -> Misreading | None:
+    marked = evidence.marks.get(ROW_COUNT)
+    if not marked or evidence.facts.layout != "baskets":
+        return None
+    return Misreading(
+        f"{marked.example!r} in {evidence.origin} is a database's count of the rows, not an item. Delete that line.",
+        [],
         evidence.facts.as_options(),
     )
 
@@ -97,7 +108,7 @@ def _joins_items(mark: str, rows: TextRows) -> bool:
     parted = [parts for row in rows if len(parts := " ".join(row).split(mark)) > 1]
     middles = {part for parts in parted for part in parts[1:-1] if part and not CODE.fullmatch(part)}
     are_at_ends = (not middles.isdisjoint(parts[end] for parts in parted) for end in (0, -1))
-    return 2 * len(parted) > len(rows) and all(are_at_ends)
+    return 2 * len(parted) > len(rows) and (all if len(rows) >= MANY_ROWS else any)(are_at_ends)
 
 
 def _with_mark(evidence: Evidence, mark: str, is_list: bool) -> list[Proposal]:
@@ -138,4 +149,4 @@ def _parted_by(mark: str) -> Proposal:
     return Proposal(f"text with {NAMES[mark]}", {"separator": mark})
 
 
-CHECKS = (escaped_quotes, cut_pairs, other_separators, unusual_separators)
+CHECKS = (escaped_quotes, row_count, cut_pairs, other_separators, unusual_separators)

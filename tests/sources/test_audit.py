@@ -149,6 +149,16 @@ def test_a_row_of_units_is_not_a_record(write, units):
     assert streamfim.mine(write("gap.csv", f"kind,weight,price\na,?,?\n{rows}"), layout="table").report.baskets == 7
 
 
+@pytest.mark.parametrize("footer", ["(8 rows)", "(8 rows affected)"])
+def test_a_databases_count_of_rows_is_not_a_basket(write, footer):
+    assert "count of the rows" in refusal(write("in.csv", f"{text_of(BASKETS)}{footer}\n"))
+
+
+def test_a_few_rows_with_colons(write):
+    (found,) = followed(write("in.txt", text_of(BASKETS, delimiter=":")))
+    assert itemsets_of(found) == answer()
+
+
 def test_a_pasted_code_fence_is_not_a_basket(write):
     assert "Markdown" in refusal(write("pasted.csv", f"```csv\n{text_of(BASKETS)}```\n"))
 
