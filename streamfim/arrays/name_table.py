@@ -10,9 +10,6 @@ from streamfim.jit.kernel import helper, kernel
 from streamfim.jit.types import I64, NONE, U8, U32, WORD_PADDING, signed, unsigned
 from streamfim.memory.ledger import ITEM_TABLE, Ledger
 
-BYTES_PER_NAME = 72
-"""Besides its text, at the worst moment: just after the table has doubled."""
-
 _BATCH = 64
 
 
