@@ -26,9 +26,7 @@ from streamfim.results.rows import BYTES_PER_ITEM_ID, ResultRows, piece_items, s
 from streamfim.runtime.context import Context
 from streamfim.scratch.spool import Spool
 from streamfim.sources.files import stamp
-from streamfim.sources.parquet import MAGIC, METADATA_KEY, ParquetFile
-
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+from streamfim.sources.parquet import MAGIC, METADATA_KEY, TEXT_TYPES, ParquetFile
 
 
 class Saved:
@@ -109,7 +107,7 @@ class Saved:
             declared = self._file.schema.field(column).type
             kind = declared.value_type if is_list(declared) else pa.null()
             kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-            if not pa.types.is_integer(kind) and kind not in _TEXT_TYPES:
+            if not pa.types.is_integer(kind) and kind not in TEXT_TYPES:
                 raise self.refusal(f"its column {column} is {declared}, not a list of text or integers")
             kinds.add(pa.int64() if pa.types.is_integer(kind) else pa.string())
         return kinds.pop() if len(kinds) == 1 and self.metadata.content != "model" else pa.string()

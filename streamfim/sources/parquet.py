@@ -28,7 +28,7 @@ METADATA_KEY = "streamfim"
 """In the schema of saved results."""
 _DECODER_BYTES = 16 * KIB
 """For each column, besides its pages."""
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_parquet(stream: Stream, file: str) -> bool:
@@ -155,7 +155,7 @@ class RowGroup:
                 codes, values = view(values.indices.drop_null()), values.dictionary
                 if len(codes) and int(codes.view(f"u{codes.itemsize}").max()) >= len(values):
                     raise ValueError("a value is not in its dictionary")
-            if values.type in _TEXT_TYPES and not _is_utf8(values):
+            if values.type in TEXT_TYPES and not _is_utf8(values):
                 raise InputError(
                     f"The column {batch.schema.field(position).name!r} of {self._file.path} has text that is not "
                     f"UTF-8{self._place}. The file is damaged, or was written from wrongly decoded text."
